@@ -1,0 +1,1 @@
+"""Driftline: the drift monitor that a credit-risk team can leave running."""

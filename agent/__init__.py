@@ -1,0 +1,1 @@
+"""Sessions, governed tools and the model loop."""

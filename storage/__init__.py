@@ -1,0 +1,1 @@
+"""Sources, Parquet snapshots and the SQL store."""
