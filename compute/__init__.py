@@ -1,7 +1,8 @@
 """Bins, counts, measures and alerts: from two samples to a `Report`."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from .lazy import exports
 
 if TYPE_CHECKING:
     from .acknowledgement import Acknowledgement
@@ -20,19 +21,11 @@ __all__ = [
     "monitor",
 ]
 
-_HOMES = {
-    "Acknowledgement": "acknowledgement",
-    "BudgetExceeded": "errors",
-    "Cancelled": "errors",
-    "ComputeBudget": "budget",
-    "InputError": "errors",
-    "Report": "report",
-    "monitor": "api",
-}
-
-
-def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that listing stored reports does not pay for NumPy and Dask.
-    if name not in _HOMES:
-        raise AttributeError(name)
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+__getattr__ = exports(
+    __name__,
+    acknowledgement="Acknowledgement",
+    api="monitor",
+    budget="ComputeBudget",
+    errors="BudgetExceeded Cancelled InputError",
+    report="Report",
+)
