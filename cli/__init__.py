@@ -1,1 +1,5 @@
 """Commands and terminal output."""
+
+from .app import main
+
+__all__ = ["main"]
