@@ -1,0 +1,1 @@
+"""One file per format of the store, named after its four-digit revision."""
