@@ -6,6 +6,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from .conversations import prune_conversations
 from .schema import NEWEST_FIRST, REPORT_TABLES, outbox, reports
 
 
@@ -29,7 +30,10 @@ def _prune_messages(connection: sa.Connection, cutoff: datetime, pruned: Pruned)
 
 
 # Each removes its own old rows and notes in `Pruned` what its remaining rows refer to.
-_BEFORE_REPORTS: list[Callable[[sa.Connection, datetime, Pruned], None]] = [_prune_messages]
+_BEFORE_REPORTS: list[Callable[[sa.Connection, datetime, Pruned], None]] = [
+    _prune_messages,
+    prune_conversations,
+]
 
 
 def prune(connection: sa.Connection, cutoff: datetime, *, delete: bool) -> Pruned:
