@@ -78,6 +78,8 @@ class Database:
                 connection.exec_driver_sql(begin)
                 yield connection
         except (sa.exc.OperationalError, self.engine.dialect.loaded_dbapi.OperationalError) as error:
+            if getattr(getattr(error, "orig", error), "sqlite_errorname", "") == "SQLITE_ERROR":
+                raise  # a wrong statement, which SQLite's driver files with the faults that can pass
             raise StoreUnavailable(f"The store ({self}) is not available: {_first_line(error)}") from None
 
     def _migrate(self) -> None:

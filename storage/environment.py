@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -23,7 +24,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="DRIFTLINE_", env_ignore_empty=True, frozen=True)
 
     home: Path = Path(".driftline")
-    db_url: str | None = Field(None, repr=False)
+    db_url: str | None = Field(default=None, repr=False)
     snapshot_url: str | None = None
     dask_address: str | None = None
     model: str | None = None
@@ -39,7 +40,9 @@ class Settings(BaseSettings):
         try:
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not ignore.exists():
-                if self.home.stat().st_uid == os.getuid():  # a mounted volume may be another user's
+                # A mounted volume may be another user's, and a folder such as /tmp is everyone's.
+                found = self.home.stat()
+                if found.st_uid == os.getuid() and not found.st_mode & stat.S_ISVTX:
                     self.home.chmod(0o700)
                 ignore.write_text("*\n")
         except (PermissionError, FileExistsError, NotADirectoryError) as error:
