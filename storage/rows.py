@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
+from io import BytesIO
 from typing import Any
 
 import polars as pl
@@ -9,9 +10,10 @@ import sqlalchemy as sa
 
 from ..compute.errors import InputError, suggest
 from ..compute.report import schema
-from .schema import ESCAPES, REPORT_TABLES, UNESCAPES
+from .schema import ESCAPES, REPORT_TABLES, UNESCAPES, escape
 
 _BATCH_ROWS = 50_000
+_FETCH_ROWS = 2_000
 _DTYPES: dict[type, pl.DataType] = {
     sa.Integer: pl.Int64(),
     sa.Double: pl.Float64(),
@@ -54,17 +56,43 @@ def write_rows(connection: sa.Connection, name: str, report_id: str, frame: pl.D
 def read_rows(connection: sa.Connection, query: sa.Select[Any]) -> pl.DataFrame:
     """A query's result as a typed frame, without SQLAlchemy's work on each cell."""
     types = {column.name: _dtype(column.type) for column in query.selected_columns}
-    # SQLite hands over dates as ISO text, and booleans as 0 and 1.
+    # Both ways give dates as ISO text, and booleans as 0 and 1.
     plain: dict[pl.DataType, pl.DataType] = {pl.Date(): pl.String(), pl.Boolean(): pl.Int64()}
-    is_sqlite = connection.dialect.name == "sqlite"
-    sent = {name: plain.get(dtype, dtype) if is_sqlite else dtype for name, dtype in types.items()}
-    batches = [pl.DataFrame(schema=sent)]
+    sent = {name: plain.get(dtype, dtype) for name, dtype in types.items()}
+    read = _fetch if connection.dialect.name == "sqlite" else _copy_out
+    dates = pl.col([name for name in types if types[name] == pl.Date]).str.to_date("%Y-%m-%d")
+    return _replace(read(connection, query, sent).with_columns(dates).cast(pl.Schema(types)), UNESCAPES)
+
+
+def _fetch(connection: sa.Connection, query: sa.Select[Any], types: dict[str, pl.DataType]) -> pl.DataFrame:
+    batches = [pl.DataFrame(schema=types)]
     with connection.execute(query) as result:
-        while rows := result.cursor.fetchmany(_BATCH_ROWS):
-            batches.append(pl.DataFrame(rows, schema=sent, orient="row"))
-    dates = [name for name in types if types[name] == pl.Date and is_sqlite]
-    frame = pl.concat(batches, rechunk=True).with_columns(pl.col(dates).str.to_date("%Y-%m-%d"))
-    return _replace(frame.cast(pl.Schema(types)), UNESCAPES)
+        while rows := result.cursor.fetchmany(_FETCH_ROWS):
+            batches.append(pl.DataFrame(rows, schema=types, orient="row"))
+    return pl.concat(batches, rechunk=True)
+
+
+def _copy_out(
+    connection: sa.Connection, query: sa.Select[Any], types: dict[str, pl.DataType]
+) -> pl.DataFrame:
+    columns = (
+        sa.cast(c, sa.Integer) if isinstance(c.type, sa.Boolean) else c for c in query.selected_columns
+    )
+    # COPY takes no parameters of its own: the driver quotes them into the statement.
+    select = query.with_only_columns(*columns).compile(
+        connection, compile_kwargs={"render_postcompile": True}
+    )
+    values = {
+        name: escape(value) if isinstance(value, str) else value for name, value in select.params.items()
+    }
+    connection.exec_driver_sql("SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3")
+    text = BytesIO()
+    with (
+        closing(_cursor(connection)) as cursor,
+        cursor.copy(f"COPY ({select}) TO STDOUT (FORMAT csv, HEADER)", values) as copy,
+    ):
+        text.writelines(copy)
+    return pl.read_csv(text.getvalue(), schema=types)
 
 
 def _cursor(connection: sa.Connection) -> Any:

@@ -14,6 +14,10 @@ ESCAPES = {"\0": "\ufdd00", "\ufdd0": "\ufdd01"}
 UNESCAPES = {escaped: character for character, escaped in ESCAPES.items()}
 
 
+def escape(text: str) -> str:
+    return text.translate(str.maketrans(ESCAPES))
+
+
 class AnyText(sa.TypeDecorator[str]):
     """Text that may hold any character."""
 
@@ -21,7 +25,7 @@ class AnyText(sa.TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return value and re.sub("|".join(ESCAPES), lambda found: ESCAPES[found[0]], value)
+        return value and escape(value)
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
         return value and re.sub("|".join(UNESCAPES), lambda found: UNESCAPES[found[0]], value)

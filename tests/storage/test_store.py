@@ -152,6 +152,13 @@ def test_history_runs_across_reports_oldest_first(store):
     assert store.history("summary", report_ids=[]).is_empty()
 
 
+def test_a_monitors_name_stays_text_in_a_query(store):
+    name = "'); -- \\' %s %(x)s \0"
+    store.save(report_on(1))
+    store.save(report_on(2, monitor=name))
+    assert store.history("summary", monitor=name).select("monitor", "psi").rows() == [(name, 0.02)]
+
+
 def test_findings_and_stages_are_added_after_the_save(store):
     report_id = store.save(report_on(1, version="1"))
     for title in ("by rules", "by a model"):
