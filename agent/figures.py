@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import pairwise
 from typing import Any
 
 from ..compute.tables import TABLES
@@ -44,6 +45,8 @@ _MULTIPLE = re.compile(rf"\b({'|'.join(_MULTIPLES)})(?:e|ed|es|ing)?\b(?!-)", re
 _VAGUE = re.compile(r"\b(?:dozens|hundreds|thousands|millions|billions)\b", re.IGNORECASE)
 _COUNTED = re.compile(r"\s(?:in|out of|(?:\w+ )?(?:row|day|week|month|alert|feature|bad)s?)\b", re.IGNORECASE)
 _NOT_FIGURES = re.compile(rf"(?m)^\s*\d\d?[.)](?=\s)|\b(?:{'|'.join(TABLES)})\[[\d-]+\]")
+
+FALL = r"fell|fall\w*|down|de(?:creas|clin)\w+|drop\w*|los[est]\w*|lower\w*|costs?"
 
 _PLAIN_COLUMNS = {
     name
@@ -93,9 +96,10 @@ def _rounds_to(known: Amount, shown: Amount) -> bool:
 
 
 def hide(text: str, names: Iterable[str]) -> str:
-    """The text with those names blanked that hold both letters and digits, such as `pd_12m` or `36 months`."""
+    """Blank those names that hold both letters and digits, such as `pd_12m` or `36 months`."""
+    lowered = text.lower()
     for name in sorted(set(names), key=len, reverse=True):
-        if re.search(r"\d", name) and re.search(r"[^\W\d]", name) and name.lower() in text.lower():
+        if name.lower() in lowered and re.search(r"\d", name) and re.search(r"[^\W\d]", name):
             pattern = rf"(?<!\w)(?<!\d[.,]){re.escape(name)}(?!\w|[.,]\d)"
             text = re.sub(pattern, lambda found: "\0" * len(found[0]), text, flags=re.IGNORECASE)
     return text
@@ -110,7 +114,19 @@ def read_figures(text: str) -> list[Figure]:
             text = blank(text, figure.start, figure.end)
         hidden = len(figures)
         figures += read(text)
-    return sorted(figures, key=lambda figure: figure.start)
+    figures.sort(key=lambda figure: figure.start)
+    for index, (low, high) in enumerate(pairwise(figures)):  # in "from 2 to 30%", both are percentages
+        is_range = re.fullmatch(r" to |\s?[-–]\s?", text[low.end : high.start])
+        if (
+            is_range
+            and len(low.amounts) == 1
+            and high.amounts
+            and high.amounts[0].share
+            and not low.amounts[0].share
+        ):
+            as_share = Amount(low.amounts[0].value / 100, low.amounts[0].step / 100, True)
+            figures[index] = replace(low, amounts=(as_share, *low.amounts))
+    return figures
 
 
 def facts_of(column: str, value: Any) -> list[Figure]:
@@ -194,5 +210,4 @@ def _figure(found: re.Match[str], value: float, step: float) -> Figure:
 
 def says_fall(before: str) -> bool:
     """Whether the words before a figure give its sign: "fell by 3" is true of −3."""
-    falling = r"\b(?:fell|fall\w*|drop\w*|down|declin\w*|decreas\w*|los[st]\w*|lower\w*|costs?)\b"
-    return bool(re.search(rf"{falling}(?:\s+(?!to\b|from\b)\w+){{0,4}}\s*$", before[-80:], re.IGNORECASE))
+    return bool(re.search(rf"\b(?:{FALL})(?:\s+(?!to\b|from\b)\w+){{0,4}}\s*$", before[-80:], re.IGNORECASE))

@@ -201,8 +201,10 @@ def prune_conversations(connection: sa.Connection, cutoff: datetime, pruned: Pru
     """A session that stays keeps its reports, and they keep their snapshots, so that it can be resumed."""
     old = conversations.delete().where(conversations.c.updated_at < cutoff)
     pruned.others["conversations"] = connection.execute(old).rowcount
-    for reports in connection.scalars(sa.select(conversations.c.state["reports"])):
-        pruned.keep_report_ids.update(kept["stored"] for kept in reports.values() if "stored" in kept)
+    for state in connection.scalars(sa.select(conversations.c.state)):
+        pruned.keep_report_ids.update(
+            kept["stored"] for kept in state["reports"].values() if "stored" in kept
+        )
 
 
 def _rows(store: Store, query: sa.Select[Any]) -> list[dict[str, Any]]:
