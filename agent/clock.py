@@ -58,6 +58,8 @@ class Clock:
 
     def run(self, work: Callable[[], T]) -> T:
         """The result of `work`, or `OutOfTime`. Work that is given up on finds `stopped` set."""
+        if not self.left:
+            raise OutOfTime
         outcome: Future[T] = Future()
 
         def attempt() -> None:

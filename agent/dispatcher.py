@@ -7,7 +7,7 @@ import threading
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 from uuid import uuid4
 
 from pydantic import ValidationError
@@ -86,6 +86,7 @@ class Context:
         self.audit("approved" if approved else "denied", arguments)
         if not approved:
             raise ToolError("This call was not approved. Do not repeat it.", "DENIED")
+        self.raise_if_cancelled()
 
     def audit(self, decision: str, arguments: Any = None) -> None:
         """Write to the audit table: a decision about the call, or about `arguments`, such as a query."""
@@ -110,6 +111,12 @@ class Dispatcher:
 
     def __post_init__(self) -> None:
         self.clock: Clock = Clock(self.agent.time_budget_s, self.within.clock if self.within else None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.clock.stopped.set()  # after an interrupt, calls made from other calls may still be running
 
     def spend(self, input_tokens: int, output_tokens: int, estimate: int) -> None:
         with self._lock:

@@ -86,16 +86,20 @@ class RiskAgent:
 
     def execute_tool(self, name: str, arguments: Any, *, session: Session) -> ToolResult:
         """Call a tool as the model would. It adds nothing to the session's messages."""
-        with session.in_use(), session.trace.span("call", name) as span:
-            result = Dispatcher(self, session).dispatch(new_call(name, arguments), span)
+        with (
+            session.in_use(),
+            Dispatcher(self, session) as dispatcher,
+            session.trace.span("call", name) as span,
+        ):
+            result = dispatcher.dispatch(new_call(name, arguments), span)
             span.status = result.error_code or "ok"
             return result
 
     def run(self, prompt: str, *, session: Session) -> Result:
         """One turn. If it raises, the session keeps its computed reports and none of its messages."""
-        with session.in_use():
+        with session.in_use(), Dispatcher(self, session) as dispatcher:
             history = list(session.messages)
-            result = self.converse(prompt, history, Dispatcher(self, session))
+            result = self.converse(prompt, history, dispatcher)
             if result.iterations:  # else the prompt was never answered, and may be what is too long
                 session.commit(history)
             return result
@@ -229,10 +233,10 @@ def _checked_reply(response: Response) -> Message:
         raise ProtocolError("The model sent tool calls with a repeated id.")
     if not all(isinstance(call.arguments, dict) for call in calls):
         raise ProtocolError("The model sent tool arguments that are not a JSON object.")
-    reply = Message("assistant", response.text or "", deepcopy(calls))
     try:
+        reply = Message("assistant", response.text or "", deepcopy(calls))
         (reply.content + to_json(reply.as_json())).encode()
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RecursionError):
         raise ProtocolError("The model sent text or tool arguments that are not valid JSON.") from None
     return reply
 

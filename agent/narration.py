@@ -1,6 +1,7 @@
 """The nightly turn: the model reads a saved report and hands in findings, which code checks."""
 
 from contextlib import ExitStack
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -101,7 +102,7 @@ def _turn(report: Report, session: Session, settings: AgentSettings, provider: P
         ],
         **settings.model_dump(include=_LIMITS),
     )
-    critical = as_runs("alerts", checker.critical)[:300] or "none"
+    critical = shorten(as_runs("alerts", checker.critical), 300) or "none"
     content = to_json(plain(digest(report, _DIGEST_CHARS, refs=True)))
     return agent.run(
         f"Report: {content}\nCritical alerts: {critical}.\nCall finish with your findings.", session=session
