@@ -1,0 +1,136 @@
+"""The monitor file: what to compare, how, when, and whom to tell."""
+
+import hashlib
+import json
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, PrivateAttr, field_validator, model_validator
+
+from ..agent.nightly import AgentSettings
+from ..compute.budget import ComputeBudget
+from ..compute.errors import InputError, suggest
+from ..compute.settings import AlertSettings, Analysis, Columns, FeatureSettings, Job, Section
+from ..storage.sources import Source
+from .notify import Notify
+
+
+class Schedule(Section):
+    """When `serve` runs the monitor, in the time zone of `[columns]`."""
+
+    cron: str | None = None
+
+
+class Monitor(Section):
+    """A monitor's settings as they were written. Its paths are relative to `folder`."""
+
+    name: str
+    model_version: str | None = Field(None, coerce_numbers_to_str=True)
+    current: Source
+    benchmark: Source
+    columns: Columns = Field(default_factory=Columns)
+    features: dict[str, FeatureSettings] = Field(default_factory=dict)
+    analysis: Analysis = Field(default_factory=Analysis)
+    alerts: AlertSettings = Field(default_factory=AlertSettings)
+    budget: dict[str, Any] = Field(default_factory=dict)
+    schedule: Schedule = Field(default_factory=Schedule)
+    agent: AgentSettings = Field(default_factory=AgentSettings)
+    notify: Notify = Field(default_factory=Notify)
+
+    _file: Path | None = PrivateAttr(None)
+
+    @field_validator("name")
+    @classmethod
+    def _usable_name(cls, name: str) -> str:
+        if not 0 < len(name.strip()) <= 100 or not name.isprintable():
+            raise ValueError("give one line of 1 to 100 characters")
+        if name.strip() == "latest":
+            raise ValueError("'latest' stands for the newest report, so choose another name")
+        return name.strip()
+
+    @field_validator("budget")
+    @classmethod
+    def _usable_limits(cls, limits: dict[str, Any]) -> dict[str, Any]:
+        known = asdict(ComputeBudget())
+        for key in limits.keys() - known.keys():
+            raise ValueError(f"unknown key {key!r}.{suggest(key, known)}")
+        ComputeBudget(**limits)
+        return limits
+
+    @model_validator(mode="after")
+    def _windows_have_dates(self) -> Self:
+        for section in ("current", "benchmark"):
+            for key in ("start", "end", "last_days", "not_before"):
+                if getattr(getattr(self, section), key) is not None and self.columns.time is None:
+                    raise ValueError(f"{section}.{key} needs columns.time as well")
+        return self
+
+    @property
+    def file(self) -> Path | None:
+        return self._file
+
+    @property
+    def folder(self) -> Path:
+        return self._file.parent if self._file else Path.cwd()
+
+    @property
+    def limits(self) -> ComputeBudget:
+        return replace(ComputeBudget.batch(), **self.budget)
+
+    @property
+    def series(self) -> str:
+        """Reports share a series for as long as their alerts can be compared."""
+        return digest(self.benchmark.model_dump(mode="json", exclude_defaults=True), self.model_version)
+
+    def run_date(self, moment: datetime | None = None) -> date:
+        """The date of a moment, by default now, in the monitor's zone."""
+        return (moment or datetime.now(UTC)).astimezone(ZoneInfo(self.columns.timezone)).date()
+
+    def job(self, as_of: date) -> Job:
+        """The job of one night. A moving window judges outcomes on earlier days, whose labels are ripe."""
+        ripening = timedelta(self.columns.ripening_days if self.current.last_days else 0)
+        return Job(
+            columns=self.columns,
+            features=self.features,
+            analysis=self.analysis,
+            alerts=self.alerts,
+            as_of=as_of,
+            window=self.current.window(as_of),
+            outcome_window=self.current.window(as_of - ripening) if ripening else None,
+        )
+
+
+def load_monitor(given: str | Path | Mapping[str, Any]) -> Monitor:
+    """A monitor from its file, or from the same keys as a mapping."""
+    if isinstance(given, Mapping):
+        return Monitor.parse(given)
+    keys = read_keys(given)
+    try:
+        monitor = Monitor.parse(keys)
+    except InputError as error:
+        raise InputError(f"{given}: {error}") from None
+    monitor._file = Path(given).absolute()
+    return monitor
+
+
+def read_keys(file: str | Path) -> dict[str, Any]:
+    """A monitor file's keys, unchecked. The name defaults to the file's."""
+    try:
+        return {"name": Path(file).stem} | tomllib.loads(Path(file).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the monitor file {file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text: a monitor file is TOML, saved as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        escapes = "\\" in str(error) or "hex value" in str(error)
+        hint = " Put a Windows path in 'single quotes', or write it with /." if escapes else ""
+        raise InputError(f"{file} is not valid TOML: {error}.{hint}") from None
+
+
+def digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:32]
