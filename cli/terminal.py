@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date
 from typing import Annotated, Any
 
 import typer
@@ -46,6 +47,8 @@ def print_json(value: Any) -> None:
             return {key: finite(member) for key, member in item.items()}
         if isinstance(item, list | tuple):
             return [finite(member) for member in item]
+        if isinstance(item, date):
+            return item.isoformat()
         return None if isinstance(item, float) and not math.isfinite(item) else item
 
     sys.stdout.write(json.dumps(finite(value), default=str, allow_nan=False) + "\n")
@@ -106,7 +109,7 @@ def sparkline(values: Sequence[float | None], *, least_top: float = 0.0) -> str:
 
 @contextmanager
 def progress() -> Iterator[Callable[[str, int, int], None]]:
-    """A `progress(stage, done, total)` callback: a bar in a terminal, and one line for each stage in a log."""
+    """A `progress(stage, done, total)` callback: a bar in a terminal, and a line for each stage in a log."""
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     screen = console(stderr=True)
