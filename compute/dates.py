@@ -33,6 +33,10 @@ _YEAR_LEADS = re.compile(r"(\d{4})[-/.年 ]+(\d\d?)(?:[-/.月 ]+(\d\d?))?[.日�
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)?", re.ASCII)
 
 
+def day_number(day: date) -> int:
+    return day.toordinal() - _EPOCH
+
+
 def is_native_date(kind: pa.DataType) -> bool:
     if pa.types.is_dictionary(kind):
         kind = kind.value_type
@@ -85,6 +89,11 @@ def _span(days: list[int | None]) -> int:
 def date_parts(values: pa.Array) -> pa.Array:
     """The distinct dates in a column of text or numbers, as written, without their times of day."""
     return pc.unique(pc.struct_field(_split(pc.unique(plain(values))), "date")).drop_null()
+
+
+def doubtful_dates(values: pa.Array) -> list[str]:
+    """The few distinct dates of a column on which the order of day and month is settled."""
+    return sorted(text for text in date_parts(values).to_pylist() if _YEAR_LAST.fullmatch(text))
 
 
 def looks_like_dates(distinct: pa.Array) -> bool:

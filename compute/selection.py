@@ -71,6 +71,11 @@ def named(patterns: Sequence[str], available: Sequence[str], key: str | None = N
     return list(dict.fromkeys(found))
 
 
+def name_words(name: str) -> str:
+    """`CustomerID` and `customer_id` as "customer id"."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
 def reason_to_leave_out(
     name: str, values: pa.Array, days: NDArray[np.int32] | None, bad: NDArray[np.float64] | None
 ) -> str | None:
@@ -80,7 +85,7 @@ def reason_to_leave_out(
         return "not numbers or text"
     if pa.types.is_temporal(values.type):
         return "another date or time"
-    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+    words = name_words(name)
     numbers, labels = _as_numbers(values)
     known = numbers[~np.isnan(numbers)]
     ordered = np.sort(known)

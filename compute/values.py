@@ -14,7 +14,7 @@ MISSING_WORDS = (
     *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "#null!"),
     *("\\n", "none", "nil", "missing", "(blank)", ".", "-", "--", "–", "—", "?"),
 )
-SPACES = " \t\r\n\u00a0\u202f\u2009\ufeff\u200b"
+SPACES = " \0\t\r\n\u00a0\u202f\u2009\ufeff\u200b"
 UNITS = "%$€£¥₹"
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 # The second form is the Indian one, 12,34,567.
@@ -90,6 +90,7 @@ def _floats(text: pa.Array, readable: pa.Array) -> NDArray[np.float64]:
 
 def _undress(text: pa.Array) -> pa.Array:
     """Without the units, signs and separators that spreadsheets put on a number."""
+    text = pc.utf8_normalize(text, "NFKC")
     unit = f"[{SPACES}]*[{UNITS}][{SPACES}]*"
     for pattern, replacement in [
         ("^[−–]", "-"),
@@ -138,6 +139,8 @@ def category_labels(values: pa.Array) -> pa.Array:
             encoded.indices
         )
     text = pc.utf8_trim(values.cast(pa.string()), SPACES)
+    if pc.string_is_ascii(text).false_count:
+        text = pc.utf8_normalize(text, "NFC")
     text = pc.replace_substring_regex(text, r"^(-?(?:0|[1-9]\d*))(?:\.0+|(\.\d*[1-9])0+)$", r"\1\2")
     lowered = pc.ascii_lower(text)
     text = pc.if_else(pc.is_in(lowered, pa.array(["true", "false"])), lowered, text)

@@ -1,0 +1,1 @@
+"""From a source's rows to the Parquet parts of a snapshot."""

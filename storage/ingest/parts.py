@@ -1,0 +1,128 @@
+"""Immutable Parquet files, named by their content."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import IO, TypedDict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ...compute.files import filesystem
+from ...compute.values import fits
+from ..readers.files import stamp
+
+# Numbers that read back as the same label: no leading zero or plus, and no more digits than a float holds.
+_PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d\d?)?$"
+
+
+class StoredPart(TypedDict):
+    digest: str
+    rows: int
+    stamp: str | None  # of the file, when its content was last known to be right
+
+
+class Parts:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._is_local = "://" not in folder
+
+    def url(self, digest: str) -> str:
+        return f"{self._folder}/{digest}.parquet"
+
+    def write(self, table: pa.Table, as_written: Collection[str]) -> StoredPart:
+        """Store one row group. Text that is plainly numbers is typed, except in the columns `as_written`."""
+        names = table.column_names
+        columns = [
+            c if name in as_written else _typed(c.chunk(0))
+            for name, c in zip(names, table.columns, strict=True)
+        ]
+        table = pa.table(columns, names)
+
+        def encode(sink: IO[bytes]) -> None:
+            pq.write_table(
+                table,
+                sink,
+                row_group_size=table.num_rows,
+                compression="lz4",
+                use_dictionary=[field.name for field in table.schema if not pa.types.is_floating(field.type)],
+                write_statistics=[field.name for field in table.schema if pa.types.is_temporal(field.type)],
+            )
+
+        return self._store(encode, table.num_rows)
+
+    def copy(self, source: IO[bytes], rows: int) -> StoredPart:
+        return self._store(lambda sink: shutil.copyfileobj(source, sink, 2**22), rows)
+
+    def is_sound(self, part: StoredPart) -> bool:
+        """Whether the part is there and whole. It is read only if it was touched since the last check."""
+        url = self.url(part["digest"])
+        files, path = filesystem(url)
+        try:
+            now = stamp(url)
+            if now is None or now != part["stamp"]:
+                with files.open(path, "rb") as stream:
+                    if _digest(stream) != part["digest"]:
+                        return False
+                part["stamp"] = now
+        except FileNotFoundError:
+            return False
+        return True
+
+    def _store(self, fill: Callable[[IO[bytes]], None], rows: int) -> StoredPart:
+        if self._is_local:
+            os.makedirs(self._folder, exist_ok=True)
+        draft = os.path.join(
+            self._folder if self._is_local else tempfile.gettempdir(), f"{os.urandom(16).hex()}.tmp"
+        )
+        try:
+            # Among the snapshots, their folder decides who may read. Elsewhere only the owner may.
+            with open(
+                draft,
+                "x+b",
+                opener=lambda path, flags: os.open(path, flags, 0o666 if self._is_local else 0o600),
+            ) as sink:
+                fill(sink)
+                sink.seek(0)
+                part = StoredPart(digest=_digest(sink), rows=rows, stamp=None)
+            if not self.is_sound(part):
+                url = self.url(part["digest"])
+                files, path = filesystem(url)
+                (os.replace if self._is_local else files.put_file)(draft, path)
+                part["stamp"] = stamp(url)
+            return part
+        finally:
+            with suppress(FileNotFoundError):
+                os.remove(draft)
+
+
+def _digest(stream: IO[bytes]) -> str:
+    found = hashlib.sha256()
+    while block := stream.read(2**20):
+        found.update(block)
+    return found.hexdigest()[:32]
+
+
+def _typed(cells: pa.Array) -> pa.Array:
+    """Text as numbers, where compute would read every cell the same either way."""
+    if not pa.types.is_string(cells.type) or cells.null_count == len(cells):
+        return cells
+    try:
+        cells[:50].cast(pa.float64())  # Arrow goes on to the end after a failure
+        numbers = cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return cells
+    offsets = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset : cells.offset + len(cells) + 1]
+    text = np.frombuffer(cells.buffers()[2], np.uint8)[: offsets[-1]]
+    if text.min() >= ord("-") and text.max() <= ord("9"):  # ten times as fast as the pattern
+        starts = offsets[:-1][np.diff(offsets) > 1]
+        padded = (text[starts] == ord("0")) & (text[starts + 1] != ord("."))
+        is_plain = not padded.any() and pc.max(pc.abs(numbers)).as_py() < 1e15
+    else:
+        is_plain = fits(cells, _PLAIN_NUMBER).false_count == cells.null_count
+    return numbers if is_plain else cells

@@ -1,0 +1,1 @@
+"""Files and database tables as streams of Arrow tables, whatever their format and notation."""

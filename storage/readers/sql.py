@@ -1,0 +1,152 @@
+"""A database table or query, streamed with the columns and the window pushed down."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date, timedelta
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from ...compute.errors import InputError
+from ...compute.values import fits
+from ..environment import scrub
+from ..sources import Location
+from .reader import DayRange
+
+_FETCH_CELLS = 500_000  # each is a Python object until its batch is converted
+
+
+class Query:
+    version = None
+
+    def __init__(self, location: Location) -> None:
+        self.name, self._variable = location.place, location.url_env or ""
+        self._engine = _engine(self._variable)
+        self._rows: sa.FromClause
+        if location.table:
+            schema, _, table = location.table.rpartition(".")
+            self._rows = sa.table(table, schema=schema or None)
+        else:
+            # A colon would start a parameter, and the last line may be a comment.
+            query = (location.query or "").strip().rstrip(";").replace(":", r"\:") + "\n"
+            self._rows = sa.text(query).columns().subquery("source")
+
+    @cached_property
+    def columns(self) -> list[str]:
+        with self._result(sa.select(sa.text("*")).where(sa.false())) as result:
+            return list(result.keys())
+
+    def holds_dates(self, column: str) -> bool:
+        """Whether the database types this column as dates or timestamps."""
+        return isinstance(self._example(column), date)
+
+    def distinct(self, column: str) -> Iterator[pa.Table]:
+        return self._stream(sa.select(sa.column(column)).distinct(), [column])
+
+    def batches(self, columns: Sequence[str], days: DayRange | None = None) -> Iterator[pa.Table]:
+        select = sa.select(*map(sa.column, columns))
+        if days and self._sorts_by_date(days[0]):
+            name, first, last = days
+            time = sa.column(name)
+            bounds = [
+                compare(self._bound(name, day))
+                # A day's margin for time zones: the exact cut is made on arrival.
+                for compare, day in ((time.__ge__, first - 1), (time.__lt__, last + 2))
+                if abs(day) < 100_000
+            ]
+            if bounds:
+                select = select.where(sa.or_(sa.and_(*bounds), time.is_(None)))
+            select = select.order_by(time)
+        return self._stream(select, columns)
+
+    def _sorts_by_date(self, column: str) -> bool:
+        """Whether the database's own comparison of this column is that of the dates in it."""
+        if self.holds_dates(column):
+            return True
+        example = self._example(column)
+        form = r"\d{8}" if isinstance(example, int) else r"\d{4}-\d\d-\d\d([ T].*)?"
+        if not isinstance(example, int | str) or not re.fullmatch(form, str(example)):
+            return False
+        return all(
+            fits(table[0].cast(pa.string()), f"^{form}$").combine_chunks().false_count == table[0].null_count
+            for table in self.distinct(column)
+        )
+
+    def _bound(self, column: str, day: int) -> date | int | str:
+        bound, example = date(1970, 1, 1) + timedelta(day), self._example(column)
+        if isinstance(example, date):
+            return bound
+        return int(f"{bound:%Y%m%d}") if isinstance(example, int) else bound.isoformat()
+
+    def _example(self, column: str) -> object:
+        with self._result(
+            sa.select(sa.column(column)).where(sa.column(column).is_not(None)).limit(1)
+        ) as result:
+            return result.scalar()
+
+    def _stream(self, select: sa.Select[Any], names: Sequence[str]) -> Iterator[pa.Table]:
+        with self._result(select) as result:
+            for rows in result.partitions(max(1_000, _FETCH_CELLS // len(names))):
+                yield pa.table([_array(cells) for cells in zip(*rows, strict=True)], list(names))
+
+    @contextmanager
+    def _result(self, select: sa.Select[Any]) -> Iterator[sa.Result[Any]]:
+        try:
+            connection = self._engine.connect()
+        except sa.exc.DBAPIError as error:
+            # Not bad input: a database that is down may be back for the next try.
+            raise ConnectionError(f"Cannot reach {self.name}: {self._reason(error)}") from None
+        try:
+            with connection:  # never commits
+                options = {"stream_results": True, "max_row_buffer": 50_000, "postgresql_readonly": True}
+                if self._engine.name != "postgresql":
+                    del options["postgresql_readonly"]
+                yield connection.execution_options(**options).execute(select.select_from(self._rows))
+        except sa.exc.DBAPIError as error:
+            kind = ConnectionError if error.connection_invalidated else InputError
+            raise kind(f"Cannot read {self.name}: {self._reason(error)}") from None
+
+    def _reason(self, error: sa.exc.DBAPIError) -> str:
+        if isinstance(error, sa.exc.DataError):  # its text quotes the cell
+            return f"a value does not suit the query ({type(error.orig).__name__})."
+        return scrub(str(error.orig).strip().partition("\n")[0], self._variable)
+
+
+def _engine(variable: str) -> sa.Engine:
+    if not os.environ.get(variable):
+        raise InputError(f"url_env: the environment variable {variable} is not set.")
+    try:
+        url = sa.make_url(os.environ[variable].strip())
+        url = url.set(drivername="postgresql") if url.drivername == "postgres" else url
+        if (
+            url.get_backend_name() == "sqlite"
+            and "uri" not in url.query
+            and not os.path.isfile(url.database or "")
+        ):
+            raise InputError(f"The SQLite file that {variable} names does not exist.")
+        return sa.create_engine(url, poolclass=sa.NullPool)
+    except InputError:
+        raise
+    except sa.exc.NoSuchModuleError:
+        raise InputError(f"{variable}: install the SQLAlchemy dialect for {url.drivername}.") from None
+    except ImportError as error:
+        package = "'.[postgres]'" if error.name == "psycopg" else error.name
+        raise InputError(
+            f"{variable} needs a driver: in Driftline's folder, run pip install {package}"
+        ) from None
+    except (sa.exc.ArgumentError, ValueError):
+        raise InputError(f"{variable} does not hold a database URL such as postgresql://host/name.") from None
+
+
+def _array(cells: Sequence[Any]) -> pa.Array:
+    try:
+        array = pa.array(cells)
+        if not isinstance(array, pa.ExtensionArray):
+            return array
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        pass  # SQLite lets a column mix types, and a driver may have types of its own
+    return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
