@@ -24,7 +24,7 @@ _IDENTIFIER = re.compile(
     r"|^(account|acct|app|application|card|case|client|contract|cust|customer|loan|member|order|phone|policy"
     r"|record|row|serial|transaction|user) ?(id|no|nr|num|number|ref|reference)$"
     r"|^((first|last|full|sur|customer|client|applicant) ?)?name$"
-    r"|^(|index|idx|row|rownum|unnamed \d+|index level \d+)$"
+    r"|^(index|idx|row|rownum|unnamed \d+|index level \d+)$"
 )
 _CALENDAR = re.compile(
     r"(^| )(year|yr|quarter|qtr|month|mnth|week|season|vintage|cohort|period|date|dt|yyyymm|yyyymmdd)$"

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -107,6 +106,7 @@ class Snapshots:
         self, current: Source, benchmark: Source, job: Job, *, progress: Progress | None = None
     ) -> SnapshotPair:
         """Snapshot both samples, reading only the files that an earlier run has not."""
+        from ..compute.selection import named
         from .ingest import choice
         from .ingest.intake import Intake
         from .ingest.survey import settle_formats
@@ -130,7 +130,7 @@ class Snapshots:
             features, left_out = choice.choose_features(before, ledger)
             roles = choice.narrowed(roles, features)
             names = list(dict.fromkeys([*roles.roles, *features]))
-            as_written = choice.named([*roles.categorical, *roles.segments], names)
+            as_written = named([*roles.categorical, *roles.segments], names)
             taken_now, taken_before = self._take_parts([now, before], names, as_written, progress)
             if not any(taken["parts"] for taken in taken_before):
                 raise choice.no_rows(before)
@@ -161,15 +161,13 @@ class Snapshots:
             pool.shutdown(cancel_futures=True)
 
     def _publish(self, intake: "Intake", names: list[str], taken: "list[Taken]") -> Snapshot:
-        from ..compute.values import match_columns
-
         parts = [{"digest": part["digest"], "rows": part["rows"]} for file in taken for part in file["parts"]]
-        present = match_columns(names, intake.columns) if parts else names
+        filled = [reader for reader, file in zip(intake.needed, taken, strict=True) if file["parts"]]
         manifest = {
             "format": 1,
             "source": scrub(intake.source.place),
             "where": intake.source.where,
-            "columns": [name for name in names if name in present],
+            "columns": intake.present(names, filled) if parts else names,
             "undated_rows": sum(file["undated"] for file in taken),
             "holds_undated": not intake.is_windowed,
             "dropped_by_where": sum(file["dropped_by_where"] for file in taken),
@@ -182,7 +180,7 @@ class Snapshots:
     def open(self, snapshot_id: str) -> Snapshot:
         files, path = filesystem(f"{self.url}/manifests/{snapshot_id}.json")
         with suppress(FileNotFoundError, ValueError):
-            manifest = json.loads(files.cat_file(path)) if re.fullmatch(r"\w+", snapshot_id) else None
+            manifest = json.loads(files.cat_file(path))
             if digest(manifest) == snapshot_id:
                 return Snapshot(snapshot_id, self.url, manifest)
         raise InputError(f"Snapshot {snapshot_id} is not in {self.url}, or its manifest is damaged.")

@@ -12,7 +12,7 @@ from ...compute.selection import SAMPLE_ROWS, candidate_features, named, reason_
 from ...compute.settings import Columns
 from ...compute.values import match_columns
 from ..readers.reader import stack
-from .intake import ALWAYS, Intake, Taken, common
+from .intake import ALWAYS, Intake, common, nothing_taken
 from .ledger import Ledger
 
 
@@ -108,7 +108,7 @@ def spread_rows(intake: Intake, names: Sequence[str]) -> pa.Table | None:
     held: list[pa.Table] = []
     step, seen = 1, 0
     for reader in intake.needed:
-        for table in intake.rows(reader, names, Taken(parts=[], undated=0, dropped_by_where=0)):
+        for table in intake.rows(reader, names, nothing_taken()):
             picked = table.take(np.arange(-seen % step, table.num_rows, step))
             seen += table.num_rows
             found = dict(zip(picked.column_names, picked.columns, strict=True))

@@ -42,7 +42,8 @@ DateReader = Callable[[str, pa.Array], pa.Array]
 
 
 class Condition:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, timezone: str) -> None:
+        self._timezone = timezone
         try:
             tree, *more = sqlglot.parse(text.strip().rstrip(";"), read="duckdb")
         except sqlglot.errors.SqlglotError:
@@ -80,7 +81,7 @@ class Condition:
         try:
             with self._database.cursor() as cursor:
                 cursor.register("sample", rows)
-                answer = cursor.execute(f"SELECT ({self._sql}) IS TRUE FROM sample").to_arrow_table()
+                answer = cursor.sql(f"SELECT ({self._sql}) IS TRUE FROM sample").to_arrow_table()
         except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
             raise InputError(f"where: {str(error).splitlines()[0]}") from None
         except duckdb.Error:  # its text quotes the cell
@@ -92,6 +93,10 @@ class Condition:
     def _typed(self, name: str, cells: pa.Array, as_dates: DateReader) -> pa.Array:
         """Text as what the condition takes it for, since a CSV file has no types of its own."""
         uses = self._uses[name]
+        if pa.types.is_floating(cells.type):  # to DuckDB, NaN is the greatest number
+            return pc.if_else(pc.is_nan(cells), None, cells)
+        if pa.types.is_timestamp(cells.type) and cells.type.tz:  # or DuckDB would use the machine's zone
+            return pc.local_timestamp(cells.cast(pa.timestamp(cells.type.unit, self._timezone)))
         if not is_text(cells.type):
             return cells
         if "date" in uses:

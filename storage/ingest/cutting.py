@@ -1,6 +1,6 @@
 """Where a stream of rows is cut into parts, so that tomorrow's cuts fall where today's did."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -13,15 +13,17 @@ from ..readers.reader import stack
 _DAYS_IN_A_PART = 16
 
 
-def in_file_order(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
-    """About `size` rows each, cut where the file's batches end, so that a file that grows keeps its cuts."""
+def in_file_order(tables: Iterable[pa.Table], size: int, rows_read: Callable[[], int]) -> Iterator[pa.Table]:
+    """Cut every `size` rows of the file itself, wherever the window starts, unless that leaves too few."""
     held: list[pa.Table] = []
+    rows = stretch = 0
     for table in tables:
-        for start in range(0, table.num_rows, size):
-            held.append(table.slice(start, size))
-            if sum(map(len, held)) >= size // 2:
-                yield stack(held)
-                held = []
+        held.append(table)
+        rows += table.num_rows
+        previous, stretch = stretch, rows_read() // size
+        if stretch != previous and rows >= size // 4:
+            yield stack(held)
+            held, rows = [], 0
     if held:
         yield stack(held)
 

@@ -34,8 +34,13 @@ class Taken(TypedDict):
     """What one file gave."""
 
     parts: list[StoredPart]
+    read: int  # rows decoded so far
     undated: int
     dropped_by_where: int
+
+
+def nothing_taken() -> Taken:
+    return Taken(parts=[], read=0, undated=0, dropped_by_where=0)
 
 
 def span(window: Window) -> Span:
@@ -62,7 +67,7 @@ class Intake:
         if source.where and source.where.strip():
             from . import condition
 
-            self._condition = condition.Condition(source.where)
+            self._condition = condition.Condition(source.where, roles.timezone)
         self.surveys = self._survey(source)
         self.label_surveys = self._survey(source.labels) if source.labels else {}
         self._joining, self._joined = Lock(), list["Outcomes"]()
@@ -122,6 +127,12 @@ class Intake:
             else wanted * bool(self.source.labels)
         )
 
+    def present(self, names: Sequence[str], files: Sequence[Reader]) -> list[str]:
+        """Those of `names` that any of these files gives."""
+        headers = {tuple(self.surveys[reader]["columns"]) for reader in files}
+        found = {name for header in headers for name in match_columns(names, header)}
+        return [name for name in names if name in found or name in self._outcome_columns]
+
     def fingerprint(self, reader: Reader) -> list[Any] | None:
         """All that decides which rows a file gives, or None if it may have changed unseen."""
         labels = [(table.name, table.version) for table in self.label_surveys]
@@ -141,8 +152,8 @@ class Intake:
         if time and self.is_windowed:
             _require("time", [time], reader)
         read = list(dict.fromkeys([*headers.values(), *keys, *tested])) or reader.columns[:1]
-        first, last = min(s[0] for s in self.spans), max(s[1] for s in self.spans)
-        for table in reader.batches(read, (headers[time], first, last) if time in headers else None):
+        for table in reader.batches(read, (headers[time], self.spans) if time in headers else None):
+            taken["read"] += table.num_rows
             cells = dict(zip(read, table.columns, strict=True))
             keep, undated = np.ones(table.num_rows, bool), np.zeros(table.num_rows, bool)
             columns = {name: cells[header] for name, header in headers.items()}
@@ -169,6 +180,8 @@ class Intake:
                     {n: columns[n] for n in names if n in columns} or {names[0]: pa.nulls(len(keep))}
                 )
                 yield kept if keep.all() else kept.filter(keep)
+        if len(self.surveys) > 1 and isinstance(reader, DataFile):
+            reader.release()
 
     def _days(self, reader: Reader, name: str, values: pa.Array) -> NDArray[np.int32]:
         try:
@@ -217,7 +230,7 @@ class Intake:
         return taken
 
     def _convert(self, reader: Reader, names: Sequence[str], as_written: list[str], parts: Parts) -> Taken:
-        taken = Taken(parts=[], undated=0, dropped_by_where=0)
+        taken = nothing_taken()
         if isinstance(reader, DataFile) and self._is_ready(reader, names):
             with reader.open() as stream:
                 taken["parts"] = [parts.copy(stream, reader.stored_rows)]
@@ -226,12 +239,10 @@ class Intake:
             return taken
         tables, size = self.rows(reader, names, taken), batch_rows(len(names))
         if isinstance(reader, DataFile):
-            taken["parts"] = [parts.write(table, as_written) for table in in_file_order(tables, size)]
-            reader.release()
+            pieces = in_file_order(tables, size, lambda: taken["read"])
         else:
-            taken["parts"] = [
-                parts.write(table, as_written) for table in by_days(tables, size, self.roles.time)
-            ]
+            pieces = by_days(tables, size, self.roles.time)
+        taken["parts"] = [parts.write(piece, as_written) for piece in pieces]
         return taken
 
     def _is_ready(self, file: DataFile, names: Sequence[str]) -> bool:

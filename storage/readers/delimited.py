@@ -43,8 +43,8 @@ class Delimited:
         self._spaced |= (
             len(self.names) > 1 and lines[self._skip - 1].count(f"{self.delimiter} ") >= named - 1 > 0
         )
-        self._block = max(2**22, 4 * max(map(len, lines), default=0), 2**15 * min(len(self.names), 1_024))
-        self._has_rows = bool(body) or len(lines) == HEAD_ROWS
+        self._block = max(2**22, 4 * max(map(len, lines), default=0), 2**13 * min(len(self.names), 1_024))
+        self._has_rows = len(records) > header.first_row or len(lines) == HEAD_ROWS
 
     @property
     def usual_decimal(self) -> str | None:
@@ -53,7 +53,15 @@ class Delimited:
     def tables(self) -> Iterator[pa.Table]:
         if self._has_rows and self.names:
             with self._open() as stream:
-                yield from data_rows(self._after_spaces(stream) if self._spaced else self._strict(stream))
+                last = ""
+                for table in data_rows(self._after_spaces(stream) if self._spaced else self._strict(stream)):
+                    last = table.column(-1)[-1].as_py() if table.num_rows else last
+                    yield table
+            # Both parsers let a quote in the last column run to the end of the file, with every row after it.
+            if (last or "").partition("\n")[2].count(self.delimiter) >= len(
+                self.names
+            ) - 1 > 0 and last.endswith("\n"):
+                raise InputError(f"{self._name}: a quote in its last column is never closed.")
 
     def _strict(self, stream: IO[bytes]) -> Iterator[pa.Table]:
         ragged: list[InputError] = []
@@ -76,7 +84,10 @@ class Delimited:
                     encoding=self._encoding,
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+                    delimiter=self.delimiter,
+                    newlines_in_values=True,
+                    ignore_empty_lines=len(positions) > 1,
+                    invalid_row_handler=on_ragged,
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(positions, pa.string()),

@@ -24,7 +24,7 @@ from ...compute.values import plain
 from ..sources import Location
 from .delimited import Delimited
 from .notation import Notation
-from .reader import DayRange, batch_rows
+from .reader import DayRanges, batch_rows
 
 if TYPE_CHECKING:
     from .workbook import Workbook
@@ -109,7 +109,7 @@ class DataFile:
         with self._reading(self.format), self.open() as stream:
             return int(pq.read_metadata(stream).num_rows)
 
-    def batches(self, columns: Sequence[str], days: DayRange | None = None) -> Iterator[pa.Table]:
+    def batches(self, columns: Sequence[str], days: DayRanges | None = None) -> Iterator[pa.Table]:
         times = Counter(self.stored_columns)
         if repeated := [name for name in columns if times[name] > 1]:
             raise InputError(f"{self.name} has two columns named {repeated[0]!r}. Rename one.")
@@ -120,7 +120,14 @@ class DataFile:
                 found, rows = dict(zip(stored, arrays, strict=True)), len(arrays[0])
                 for name in set(columns) - set(found):
                     found[name] = pa.repeat(pa.scalar(self._partitions[name], pa.string()), rows)
-                yield pa.table([plain(found[name]) for name in columns], list(columns))
+                table, size = (
+                    pa.table([found[name] for name in columns], list(columns)),
+                    batch_rows(len(columns)),
+                )
+                for start in range(0, rows, size):
+                    yield pa.table(
+                        [plain(cells) for cells in table.slice(start, size).columns], list(columns)
+                    )
             self.confirm_unchanged()
 
     def confirm_unchanged(self) -> None:
@@ -129,7 +136,8 @@ class DataFile:
 
     def release(self) -> None:
         """Let go of a loaded sheet."""
-        self._kept = None
+        if not isinstance(self._kept, Delimited):
+            self._kept = None
 
     def _arrays(self, stored: list[str]) -> Iterator[list[pa.Array]]:
         if not stored:

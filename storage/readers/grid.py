@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -22,41 +23,57 @@ class Header:
     first_row: int  # of the data
 
 
+class _Row:
+    def __init__(self, cells: list[str]) -> None:
+        self.cells, self.filled = cells, len(cells) - cells.count("")
+
+    @cached_property
+    def figures(self) -> set[int]:
+        """Where it holds numbers or dates."""
+        return {at for at, cell in enumerate(self.cells) if _FIGURE.fullmatch(cell)}
+
+    @cached_property
+    def words(self) -> set[int]:
+        return {at for at, cell in enumerate(self.cells) if cell.lower() not in MISSING_WORDS} - self.figures
+
+
 def find_header(name: str, head: Sequence[Sequence[str | None]]) -> Header:
     """The header is the row with the most distinct words, down to the first full row that has figures."""
-    rows = [[(cell or "").strip(SPACES) for cell in row] for row in head]
-    filled = [sum(map(bool, row)) for row in rows]
-    if not any(filled):
+    rows = [_Row([(cell or "").strip(SPACES) for cell in cells]) for cells in head]
+    widest = max((row.filled for row in rows), default=0)
+    if not widest:
         return Header([], len(rows))
-    figures = [{at for at, cell in enumerate(row) if _FIGURE.fullmatch(cell)} for row in rows]
-    words = [
-        {at for at, cell in enumerate(row) if cell.lower() not in MISSING_WORDS} - numeric
-        for row, numeric in zip(rows, figures, strict=True)
-    ]
-    last = next((n for n in range(len(rows)) if figures[n] and filled[n] > 0.8 * max(filled)), len(rows) - 1)
-
-    def weight(n: int) -> float:
-        # pandas leaves the header of its index empty.
-        index = filled[n] == max(filled) - 1 > 1 and not rows[n][0] and not figures[n]
-        numbered = sum(rows[n][at].isdigit() for at in figures[n]) if n == last else 0
-        return (
-            len({rows[n][at] for at in words[n]})
-            + index
-            + 0.5 * numbered * (filled[n] > 2 * max([0, *filled[:n]]))
+    at = next(n for n, row in enumerate(rows) if row.filled)
+    if rows[at].filled < widest or rows[at].figures:
+        last = next(
+            (n for n, row in enumerate(rows) if row.filled > 0.8 * widest and row.figures), len(rows) - 1
         )
-
-    first = next(n for n, count in enumerate(filled) if count)
-    at = (
-        first
-        if filled[first] == max(filled) and not figures[first]
-        else max(range(first, last + 1), key=weight)
+        at = max(range(at, last + 1), key=lambda n: _likeness(rows[n], rows[:n], widest))
+    header = rows[at]
+    # Years may name columns; fractions, dates and repeats do not.
+    numbered = len(set(header.cells)) >= header.filled and all(
+        header.cells[n].isdigit() for n in header.figures
     )
-    numbered = len(set(rows[at])) >= filled[at] and all(rows[at][n].isdigit() for n in figures[at])
-    if 2 * len(figures[at]) >= filled[at] and not numbered:  # years may name columns; fractions do not
+    if 2 * len(header.figures) >= header.filled and not numbered:
         raise InputError(f"{name} has no header row. Add one that names the columns.")
-    numeric = set.intersection(*below) if len(below := [f for f in figures[at + 2 :] if f]) > 2 else set()
-    units = len(numeric) > 1 and not figures[at + 1] and 2 * len(numeric & words[at + 1]) >= len(numeric)
-    return Header(rows[at], at + 1 + units)
+    return Header(header.cells, at + 1 + _starts_with_units(rows[at + 1 :]))
+
+
+def _likeness(row: _Row, above: Sequence[_Row], widest: int) -> float:
+    """How much a row looks like a header."""
+    words = len({row.cells[at] for at in row.words})
+    if not row.figures:  # pandas leaves the header of its index empty
+        return words + (row.filled == widest - 1 > 1 and not row.cells[0])
+    # Under a mere title, whole numbers are more likely the names of columns than data.
+    return words + 0.5 * len(row.figures) * all(row.filled > 2 * title.filled for title in above)
+
+
+def _starts_with_units(rows: Sequence[_Row]) -> bool:
+    """Whether the first row has no figure, but only dashes, or words over most columns of figures."""
+    if not rows or rows[0].figures or len(below := [row.figures for row in rows[1:] if row.figures]) < 3:
+        return False
+    numeric, dashes = set.intersection(*below), set(rows[0].cells) <= {"", "-"}
+    return len(numeric) > 1 and (dashes or 2 * len(numeric & rows[0].words) >= len(numeric))
 
 
 def data_rows(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -72,6 +89,8 @@ def data_rows(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 
 def _without_empty_rows(table: pa.Table) -> pa.Table:
+    if table.num_columns == 1:  # there, an empty row is how a missing value is written
+        return table
     empty = np.arange(table.num_rows)
     for column in table.columns:
         cells = column if len(empty) == table.num_rows else column.take(empty)

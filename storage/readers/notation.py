@@ -1,5 +1,7 @@
 """Decimal commas. Which mark a file uses is known only to its reader, so numbers leave it with points."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,7 +32,9 @@ class Notation:
         self._marks: dict[int, str] = {}  # by column: ".", ",", both, or "" for text
 
     def normalise(self, table: pa.Table, wanted: list[int]) -> list[pa.Array]:
-        doubtful = self._learn(table)
+        doubtful = self._learn(table, wanted)
+        if doubtful:
+            self._learn(table, range(table.num_columns))
         shown = set("".join(self._marks.values()))
         of_file = self._declared or (shown.pop() if len(shown) == 1 else self._usual)
         columns = []
@@ -40,14 +44,16 @@ class Notation:
                     f"{self._name}: numbers such as 1.234 or 1,234 in column {table.column_names[at]!r} "
                     'could be thousands or fractions. Set decimal = "." or decimal = "," for this source.'
                 )
-            mark, cells = self._marks.get(at, of_file or "."), plain(table.column(at))
+            mark = str(of_file) if at in doubtful else self._marks.get(at, "")
+            cells = plain(table.column(at))
             columns.append(_to_points(cells, mark) if "," in mark and is_text(cells.type) else cells)
         return columns
 
-    def _learn(self, table: pa.Table) -> set[int]:
+    def _learn(self, table: pa.Table, columns: Iterable[int]) -> set[int]:
         """Note the marks that this batch shows, and return the columns that read both ways."""
         evidence = {}
-        for at, cells in enumerate(table.columns):
+        for at in columns:
+            cells = table.column(at)
             if (
                 at not in self._marks
                 and is_text(cells.type)
@@ -90,8 +96,6 @@ def _marked(cells: pa.Array) -> pa.Array | None:
 
 
 def _to_points(cells: pa.Array, mark: str) -> pa.Array:
-    if _marked(cells) is None:
-        return cells
     chosen = fits(cells, _WITH_COMMA)
     if "." in mark:  # a column of both: only what cannot be read with a point
         chosen = pc.and_not(chosen, fits(cells, _WITH_POINT))

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from ...compute.values import category_labels, plain
 
-# A column, and the first and last day wanted of it, in days since 1970.
-DayRange = tuple[str, int, int]
+# A column, and the stretches wanted of it: first and last day, counted from 1970.
+DayRanges = tuple[str, Sequence[tuple[int, int]]]
 
 
 class Reader(Protocol):
@@ -22,7 +22,7 @@ class Reader(Protocol):
     @property
     def columns(self) -> list[str]: ...
 
-    def batches(self, columns: Sequence[str], days: DayRange | None = None) -> Iterator[pa.Table]:
+    def batches(self, columns: Sequence[str], days: DayRanges | None = None) -> Iterator[pa.Table]:
         """These columns, a piece at a time. `days` is a hint: other rows may come too."""
 
 

@@ -15,9 +15,10 @@ from ...compute.errors import InputError
 from ...compute.values import fits
 from ..environment import scrub
 from ..sources import Location
-from .reader import DayRange
+from .reader import DayRanges
 
 _FETCH_CELLS = 500_000  # each is a Python object until its batch is converted
+_OPEN_END = 100_000  # days from 1970, past any date in a loan book
 
 
 class Query:
@@ -26,6 +27,7 @@ class Query:
     def __init__(self, location: Location) -> None:
         self.name, self._variable = location.place, location.url_env or ""
         self._engine = _engine(self._variable)
+        self._examples: dict[str, object] = {}
         self._rows: sa.FromClause
         if location.table:
             schema, _, table = location.table.rpartition(".")
@@ -47,21 +49,28 @@ class Query:
     def distinct(self, column: str) -> Iterator[pa.Table]:
         return self._stream(sa.select(sa.column(column)).distinct(), [column])
 
-    def batches(self, columns: Sequence[str], days: DayRange | None = None) -> Iterator[pa.Table]:
-        select = sa.select(*map(sa.column, columns))
+    def batches(self, columns: Sequence[str], days: DayRanges | None = None) -> Iterator[pa.Table]:
+        select: sa.Select[Any] = sa.select(*map(sa.column, columns))
         if days and self._sorts_by_date(days[0]):
-            name, first, last = days
-            time = sa.column(name)
-            bounds = [
-                compare(self._bound(name, day))
-                # A day's margin for time zones: the exact cut is made on arrival.
-                for compare, day in ((time.__ge__, first - 1), (time.__lt__, last + 2))
-                if abs(day) < 100_000
-            ]
-            if bounds:
-                select = select.where(sa.or_(sa.and_(*bounds), time.is_(None)))
+            time: sa.ColumnClause[Any] = sa.column(days[0])
+            select = select.where(sa.or_(time.is_(None), *(self._within(time, *each) for each in days[1])))
             select = select.order_by(time)
         return self._stream(select, columns)
+
+    def _within(self, time: sa.ColumnClause[Any], first: int, last: int) -> sa.ColumnElement[bool]:
+        """With a day's margin for time zones: the exact cut is made on arrival."""
+        example = self._example(time.name)
+
+        def bound(day: int) -> date | int | str:
+            when = date(1970, 1, 1) + timedelta(day)
+            if isinstance(example, date):
+                return when
+            return int(f"{when:%Y%m%d}") if isinstance(example, int) else when.isoformat()
+
+        return sa.and_(
+            time >= bound(first - 1) if abs(first) < _OPEN_END else sa.true(),
+            time < bound(last + 2) if abs(last) < _OPEN_END else sa.true(),
+        )
 
     def _sorts_by_date(self, column: str) -> bool:
         """Whether the database's own comparison of this column is that of the dates in it."""
@@ -76,17 +85,12 @@ class Query:
             for table in self.distinct(column)
         )
 
-    def _bound(self, column: str, day: int) -> date | int | str:
-        bound, example = date(1970, 1, 1) + timedelta(day), self._example(column)
-        if isinstance(example, date):
-            return bound
-        return int(f"{bound:%Y%m%d}") if isinstance(example, int) else bound.isoformat()
-
     def _example(self, column: str) -> object:
-        with self._result(
-            sa.select(sa.column(column)).where(sa.column(column).is_not(None)).limit(1)
-        ) as result:
-            return result.scalar()
+        if column not in self._examples:
+            cell: sa.ColumnClause[Any] = sa.column(column)
+            with self._result(sa.select(cell).where(cell.is_not(None)).limit(1)) as result:
+                self._examples[column] = result.scalar()
+        return self._examples[column]
 
     def _stream(self, select: sa.Select[Any], names: Sequence[str]) -> Iterator[pa.Table]:
         with self._result(select) as result:
