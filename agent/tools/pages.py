@@ -29,7 +29,10 @@ def check_name(what: str, name: str, known: Collection[str]) -> None:
 
 
 def find_report(report_id: str, context: Context) -> Report:
+    """By its id in the session. "latest" is the one that was added last."""
     reports = context.session.reports
+    if report_id == "latest" and reports and report_id not in reports:
+        return reports[next(reversed(reports))]
     if report_id not in reports:
         loaded = ", ".join(list(reports)[-_NAMES_OFFERED:]) or "none"
         raise ToolError(f"No such report in this session, which has: {loaded}.")
