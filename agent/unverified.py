@@ -17,6 +17,7 @@ def mark_unverified(text: str, returned: list[Any]) -> tuple[str, tuple[str, ...
         return text, ()
     values = {pair for data in returned for pair in _values("", data)}
     names = [value for _, value in values if isinstance(value, str) and len(value) <= _LONGEST_NAME]
+    names += [name.replace("_", " ") for name in names]
     facts = {fact for key, value in values if key not in _BOOKKEEPING for fact in facts_of(key, value)}
     spans = {
         (figure.start, figure.end)

@@ -15,7 +15,7 @@ _NAMES_OFFERED = 30
 
 
 class OfReport(Arguments):
-    report_id: str
+    report_id: str = Field(description="an id, or latest")
 
 
 class Paged(Arguments):

@@ -134,6 +134,8 @@ def search_report_features(arguments: Search, context: Context) -> dict[str, Any
 def compare_reports(arguments: Pair, context: Context) -> dict[str, Any]:
     """What changed since an earlier report: alerts, and a measure by feature, largest change first."""
     later, earlier = (find_report(name, context) for name in (arguments.report_id, arguments.earlier_id))
+    if later is earlier:
+        raise ToolError("Both ids name the same report. To read one report, use get_report_context.")
     measure = pl.col(arguments.measure)
     features = (
         _summary(earlier)

@@ -44,12 +44,12 @@ def assert_calls_have_results(messages):
 
 def test_a_good_turn_and_a_follow_up_that_sees_it():
     session, answer = Session(), "x_12 has PSI 0.31 and 8.4% missing, since 3 August."
-    with ModelServer(calls(MEASURE), says(answer), says("It is 0.315.")) as server:
+    with ModelServer(calls(MEASURE), says(answer), says("For x 12 it is 0.315.")) as server:
         result = run(server.provider(), session=session)
         follow_up = run(server.provider(), "More exactly?", session)
     assert (result.status, result.text, result.iterations) == ("completed", answer, 2)
     assert (result.input_tokens, result.output_tokens) == (20, 10)
-    assert follow_up.text == "It is 0.315."
+    assert follow_up.text == "For x 12 it is 0.315."
     sent = server.requests[-1]["messages"]
     assert [message["role"] for message in sent] == [
         "system",
