@@ -33,9 +33,16 @@ def notify_report(store: Store, settings: Notify, report: Report) -> list[str]:
     if outboxes and not any(
         entry.superseded for entry in store.reports(monitor) if entry.report_id == report.id
     ):
+        worsenings = _worsenings(store, report)
         for outbox in outboxes.values():
-            outbox.enqueue(partial(report_news, report, settings.min_severity))
+            outbox.enqueue(partial(report_news, report, worsenings, settings.min_severity))
     return _deliver(outboxes, settings)
+
+
+def _worsenings(store: Store, report: Report) -> list[tuple[date, str, str | None]]:
+    history = store.history("alerts", monitor=report.monitor, columns=["rule", "feature", "state"])
+    rows = history.filter(state="worse", superseded=False).select("as_of", "rule", "feature").rows()
+    return [row for row in rows if row[0] and report.as_of and row[0] < report.as_of]
 
 
 def notify_failure(

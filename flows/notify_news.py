@@ -8,6 +8,7 @@ with the night before, which may have been a backfill, a crash or a superseded r
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import TYPE_CHECKING
 from uuid import uuid4
@@ -23,8 +24,13 @@ _MOST_LINES = 30
 _LONGEST_LINE = 500
 
 
-def report_news(report: Report, min_severity: str, told: Json) -> tuple[Json | None, Json]:
-    """The message that brings a channel up to date, if it needs one, and its memory afterwards."""
+def report_news(
+    report: Report, worsenings: Sequence[tuple[date, str, str | None]], min_severity: str, told: Json
+) -> tuple[Json | None, Json]:
+    """The message that brings a channel up to date, if it needs one, and its memory afterwards.
+
+    `worsenings` has the date, rule and feature of each alert that an earlier report marked as worse.
+    """
     if _is_history(report.as_of, told.get("as_of")):
         return None, told
     series = report.metadata.get("series", "")
@@ -32,19 +38,19 @@ def report_news(report: Report, min_severity: str, told: Json) -> tuple[Json | N
     ended: list[Json] = []
     if series != told.get("series", series):
         ended, known = [alert | {"change": "rebaselined"} for alert in known.values()], {}
+    unheard = {(rule, feature) for day, rule, feature in worsenings if str(day) > (told.get("as_of") or "")}
     changes, still_open = [], []
     for row in report.tables["alerts"].iter_rows(named=True):
         alert = {name: row[name] for name in _FIELDS} | {"acknowledged": row["state"] == "acknowledged"}
         alert["since"] = row["since"] and row["since"].isoformat()
         before = known.pop((row["rule"], row["feature"]), None)
         wanted = not alert["acknowledged"] and _RANK[alert["severity"]] >= _RANK[min_severity]
-        if wanted and (change := _change(alert, row["state"], before)):
+        worsened = row["state"] == "worse" or (row["rule"], row["feature"]) in unheard
+        if wanted and (change := _change(alert, before, worsened)):
             changes.append(alert | {"change": change})
             still_open.append(alert)
         elif before is not None:
-            # The level that was announced stays the yardstick, so that a slow slide is noticed.
-            same_level = alert["severity"] == before["severity"] and not alert["acknowledged"]
-            still_open.append(before if same_level else alert)
+            still_open.append(alert)
     changes += [alert | {"change": "cleared"} for alert in known.values()] + ended
     after = {"alerts": still_open, "series": series, "as_of": report.as_of and report.as_of.isoformat()}
     return _report_message(report, changes) if changes else None, after
@@ -58,12 +64,12 @@ def _is_history(as_of: date | None, last_told: str | None) -> bool:
     return as_of < last and not as_of <= tomorrow < last
 
 
-def _change(alert: Json, state: str, before: Json | None) -> str | None:
+def _change(alert: Json, before: Json | None, worsened: bool) -> str | None:
     if before is None:
         return "new"
-    if _RANK[alert["severity"]] > _RANK[before["severity"]] or (
-        state == "worse" and alert["value"] != before["value"]
-    ):
+    if _RANK[alert["severity"]] > _RANK[before["severity"]]:
+        return "worse"
+    if worsened and alert["value"] != before["value"]:  # a repeated run still says worse, at the same value
         return "worse"
     return "reopened" if before["acknowledged"] else None
 

@@ -94,6 +94,14 @@ def test_what_began_or_worsened_in_a_backfill_is_announced_by_the_next_run(store
     assert heard(hook) == [["new age"], ["new income", "worse age"]]
 
 
+def test_a_critical_alert_that_grew_in_a_backfill_is_announced_once(store, hook):
+    run(store, report_on(1, alert("age", "critical", value=0.3)))
+    store.save(report_on(2, alert("age", "critical", state="worse", value=3.0)))
+    for number in (3, 4):
+        run(store, report_on(number, alert("age", "critical", state="ongoing", value=3 + number / 100)))
+    assert heard(hook) == [["new age"], ["worse age"]]
+
+
 def test_an_old_or_superseded_report_is_no_news(store, hook):
     overtaken = report_on(5, alert("term"))
     store.save(overtaken)
