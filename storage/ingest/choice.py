@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ...compute.dates import to_days
 from ...compute.errors import InputError, suggest
+from ...compute.outcomes import bad_flags
 from ...compute.selection import SAMPLE_ROWS, candidate_features, named, reason_to_leave_out
 from ...compute.settings import Columns
 from ...compute.values import match_columns
@@ -88,8 +89,6 @@ def choose_features(benchmark: Intake, ledger: Ledger) -> tuple[list[str], dict[
 
 
 def _reasons(benchmark: Intake, names: list[str]) -> dict[str, str]:
-    from ...compute.outcomes import bad_flags
-
     roles = benchmark.roles
     rows = spread_rows(benchmark, [*names, *filter(None, (roles.time, roles.target))])
     if rows is None:

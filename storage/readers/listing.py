@@ -1,5 +1,6 @@
 """From a path, folder, glob or database setting to the things to read."""
 
+import os
 import re
 from urllib.parse import unquote
 
@@ -22,20 +23,25 @@ def readers(location: Location) -> list[Reader]:
         from .sql import Query
 
         return [Query(location)]
-    files, path = filesystem(location.source)
-    scheme = "s3://" if "://" in location.source else ""
     try:
-        if files.isfile(path):
-            return [DataFile(location.source, location, stamp(location.source), {})]
-        root, pattern = _split(files, path if scheme else files._strip_protocol(path))
-        if root is None:
-            raise InputError(f"The source {location.source} does not exist.")
-        # A pattern that has no ending may name folders, whose files then count.
-        shallow = "**" not in pattern and extension(pattern) in FORMATS
-        depth = pattern.count("/") + 1 if shallow else None
-        found = files.find(root, maxdepth=depth, detail=True, **({} if scheme else {"on_error": "raise"}))
+        return _files(location.source, location)
     except PermissionError:
         raise InputError(f"The source {location.source} cannot be read: access is denied.") from None
+    except FileNotFoundError as error:
+        raise InputError(f"The source {error.filename or location.source} does not exist.") from None
+
+
+def _files(source: str, location: Location) -> list[Reader]:
+    files, path = filesystem(source)
+    scheme = "s3://" if "://" in source else ""
+    if files.isfile(path):
+        return [DataFile(source, location, stamp(source), {})]
+    root, pattern = _split(files, path if scheme else os.path.abspath(path))
+    if root is None:
+        raise FileNotFoundError
+    # A pattern that has no ending may name folders, whose files then count.
+    depth = pattern.count("/") + 1 if "**" not in pattern and extension(pattern) in FORMATS else None
+    found = files.find(root, maxdepth=depth, detail=True, **({} if scheme else {"on_error": "raise"}))
     fitting = re.compile(glob_translate(pattern))
     inside = re.compile(glob_translate(f"{pattern}/**") if "**" not in pattern else fitting.pattern)
     chosen: list[Reader] = []

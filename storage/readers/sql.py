@@ -50,7 +50,8 @@ class Query:
         return self._stream(sa.select(sa.column(column)).distinct(), [column])
 
     def batches(self, columns: Sequence[str], days: DayRanges | None = None) -> Iterator[pa.Table]:
-        select: sa.Select[Any] = sa.select(*map(sa.column, columns))
+        wanted: list[sa.ColumnClause[Any]] = [sa.column(name) for name in columns]
+        select = sa.select(*wanted)
         if days and self._sorts_by_date(days[0]):
             time: sa.ColumnClause[Any] = sa.column(days[0])
             select = select.where(sa.or_(time.is_(None), *(self._within(time, *each) for each in days[1])))
@@ -92,13 +93,13 @@ class Query:
                 self._examples[column] = result.scalar()
         return self._examples[column]
 
-    def _stream(self, select: sa.Select[Any], names: Sequence[str]) -> Iterator[pa.Table]:
+    def _stream(self, select: sa.Select[*tuple[Any, ...]], names: Sequence[str]) -> Iterator[pa.Table]:
         with self._result(select) as result:
             for rows in result.partitions(max(1_000, _FETCH_CELLS // len(names))):
                 yield pa.table([_array(cells) for cells in zip(*rows, strict=True)], list(names))
 
     @contextmanager
-    def _result(self, select: sa.Select[Any]) -> Iterator[sa.Result[Any]]:
+    def _result(self, select: sa.Select[*tuple[Any, ...]]) -> Iterator[sa.Result[Any]]:
         try:
             connection = self._engine.connect()
         except sa.exc.DBAPIError as error:
