@@ -134,6 +134,7 @@ def _features(report: Report) -> list[dict[str, Any]]:
     trends: dict[str, list[float | None]] = {}
     if "trend" in report.tables:
         trend = report.tables["trend"].filter(segment="all").sort("period")
+        trend = trend.filter(trend["row_count"] > 0)  # the outcomes' own, earlier periods have no PSI
         for feature, period, status, psi in trend.select("feature", "period", "status", "psi").rows():
             if period not in ("all", "latest"):
                 trends.setdefault(feature, []).append(None if status == "too_few_rows" else psi)

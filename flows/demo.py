@@ -146,7 +146,7 @@ def _break_the_feed(random: np.random.Generator, book: pl.DataFrame) -> pl.DataF
     def since(fault: str, share: float = 1.0) -> pl.Expr:
         return (pl.col("days_ago") <= FAULTS[fault]) & pl.Series(random.random(book.height) < share)
 
-    answered = ~since("bureau_outage", 0.3)
+    answered = ~since("bureau_outage", 0.3) & pl.Series(random.random(book.height) > 0.02)  # 2% have no file
     return book.with_columns(
         *(pl.when(answered).then(field).alias(field) for field in BUREAU_FIELDS),
         employment=pl.when(since("new_category", 0.07)).then(pl.lit("gig_worker")).otherwise("employment"),
