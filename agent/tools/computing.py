@@ -1,5 +1,6 @@
 """Tools that describe the session's datasets and compute reports from them."""
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _ROLES = (*ANALYSTS, "scheduled")
 _DIGEST_CHARS = 4000
+_LITERAL = re.compile(r"""(?<!\w)(['"])(?:\\.|[^\\])*?\1""")
 _WITHOUT_OUTCOMES = dict.fromkeys(("target", "bad_value", "bad_date", "horizon_days", "maturity_days"))
 
 
@@ -117,7 +119,7 @@ def _compute(kind: str, arguments: Computation, context: Context) -> dict[str, A
     except BudgetExceeded:
         raise
     except InputError as error:
-        raise ToolError(str(error), "COMPUTATION_FAILED") from None
+        raise ToolError(_without_values(str(error), job), "COMPUTATION_FAILED") from None
     report.kind, report.dataset_id, report.benchmark_id = kind, arguments.dataset_id, arguments.benchmark_id
     if current.business_context is not None:
         report.metadata["business_context"] = current.business_context
@@ -155,6 +157,12 @@ def _job(kind: str, arguments: Computation, current: Dataset, benchmark: Dataset
         raise ToolError("grain needs a dataset with a time column.")
     chosen = arguments.model_dump(include={"n_bins", "grain"}, exclude_none=True)
     return Job.parse(settings | {"analysis": settings.get("analysis", {}) | chosen})
+
+
+def _without_values(message: str, job: Job) -> str:
+    """A message for a person may quote a label from the data. The model is shown column names only."""
+    names = {repr(name) for name in [*job.columns.roles, *(job.columns.features or ())]}
+    return _LITERAL.sub(lambda quoted: quoted[0] if quoted[0] in names else "…", message)
 
 
 def _sample(dataset: Dataset) -> "Sample":
