@@ -1,0 +1,234 @@
+"""The hot path: a chunk of rows into counts, with a few whole-array operations for each feature."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from .arrays import Array, Floats, Ints, Mask, positions, run_starts, to_labels
+from .binning import Binning
+from .counts import (
+    MOST_UNSEEN,
+    Counts,
+    FeatureSums,
+    Layout,
+    Tally,
+    Total,
+    Unseen,
+    cell_keys,
+    compact_scores,
+    merge,
+    merge_unseen,
+)
+from .outcomes import Outcome, days_of, outcomes_of, weights_of
+from .sample import Chunk, Piece, read
+from .settings import Columns
+
+_BANDS_PER_UNIT = 1024
+
+
+@dataclass(frozen=True)
+class Scan:
+    """All that decides the counts of a batch of features, apart from the rows."""
+
+    layout: Layout
+    columns: Columns
+    segments: dict[str, list[str | None]]  # each segment column's values; a code is a position among all
+    exact_scores: bool
+
+    @property
+    def names(self) -> list[str]:
+        roles = [name for name in self.columns.roles if name != self.columns.score]
+        return [*roles, *(binning.feature for binning in self.layout.binnings)]
+
+
+def count(pieces: Sequence[Piece], scan: Scan) -> Counts:
+    total = Counts.empty(scan.layout)
+    for chunk in read(pieces, scan.names):
+        total = merge(total, _count_chunk(chunk, scan))
+    return total
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """The rows of a chunk, told apart by day, outcome and one segment column."""
+
+    keys: Ints
+    of_row: Ints
+    order: Ints  # rows, cell by cell
+    starts: Ints  # where each cell begins in that order
+
+    @classmethod
+    def of(cls, days: Array, segments: Array, outcomes: Array) -> Self:
+        offset = days.astype(np.intp) - days.min()
+        compact = (offset * (int(segments.max()) + 1) + segments) * len(Outcome) + outcomes
+        if compact.max() < 1 << 16:  # NumPy sorts 16-bit keys by radix
+            order = np.argsort(compact.astype(np.uint16), kind="stable")
+        else:
+            order = np.argsort(compact)
+        starts = run_starts(compact[order])
+        of_row = np.empty(len(order), np.intp)
+        of_row[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
+        first = order[starts]
+        return cls(cell_keys(days[first], segments[first], outcomes[first]), of_row, order, starts)
+
+    def total(self, weights: Array | None, where: Mask | None = None) -> Array:
+        if where is None:
+            return np.bincount(self.of_row, weights, len(self.keys))
+        rows = where.nonzero()[0]
+        return np.bincount(self.of_row[rows], None if weights is None else weights[rows], len(self.keys))
+
+
+class _Counter:
+    """Fills the counts of one chunk, for one segment column."""
+
+    def __init__(self, cells: _Cells, layout: Layout, weights: Floats | None, amounts: Floats | None) -> None:
+        self.cells, self.weights, self.amounts = cells, weights, amounts
+        self.counts = Counts.empty(layout, cells.keys)
+        self.ordered_weights = None if weights is None else weights[cells.order]
+        totals = self.counts.sums
+        totals[Total.ROWS] = totals[Total.WEIGHT] = totals[Total.WEIGHT_SQUARED] = cells.total(None)
+        if weights is not None:
+            totals[Total.WEIGHT], totals[Total.WEIGHT_SQUARED] = cells.total(weights), cells.total(weights**2)
+        if amounts is not None:
+            totals[Total.AMOUNT] = cells.total(amounts)
+
+    def bins(self, sums: FeatureSums, codes: Array, numbers: Floats | None = None) -> None:
+        slots = np.multiply(codes, len(self.cells.keys), dtype=np.intp)
+        slots += self.cells.of_row
+        layers = [(sums.rows, None), (sums.weights, self.weights), (sums.amounts, self.amounts)]
+        if numbers is not None:
+            layers.append((sums.values, numbers if self.weights is None else numbers * self.weights))
+        for index, (layer, weights) in enumerate(layers):
+            if layer is not None and (weights is not None or not index):
+                layer.T[:] = np.bincount(slots, weights, layer.size).reshape(layer.T.shape)
+
+    def numbers(self, sums: FeatureSums, binning: Binning, numbers: Floats, codes: Array) -> None:
+        cells, tallies = self.cells, sums.tallies
+        low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+        for tally, value in ((Tally.ZERO, 0.0), (Tally.TOP, binning.top)):
+            if value is not None and low <= value <= high:
+                tallies[tally] = cells.total(self.weights, numbers == value)
+        summed = numbers
+        if low == -np.inf or high == np.inf:
+            tallies[Tally.MINUS_INFINITY] = cells.total(self.weights, numbers == -np.inf)
+            tallies[Tally.PLUS_INFINITY] = cells.total(self.weights, numbers == np.inf)
+            summed, numbers = (np.where(np.isinf(numbers), blank, numbers) for blank in (0.0, np.nan))
+        lowest, highest = binning.far_limits
+        if low < lowest or high > highest:
+            tallies[Tally.UNSEEN] = cells.total(self.weights, (numbers < lowest) | (numbers > highest))
+        self.bins(sums, codes, summed)
+        sums.values[:, binning.ordinary :] = 0  # NaN, from the special and missing rows
+        self._moments(sums, numbers.take(cells.order, mode="wrap"), binning.center)
+
+    def _moments(self, sums: FeatureSums, ordered: Floats, center: float) -> None:
+        starts = self.cells.starts
+        sums.extremes[:] = np.fmin.reduceat(ordered, starts), -np.fmax.reduceat(ordered, starts)
+        ordered -= center
+        ordered *= ordered
+        np.fmax(ordered, 0, out=ordered)  # NaN becomes 0
+        if self.ordered_weights is not None:
+            ordered *= self.ordered_weights
+        sums.tallies[Tally.SQUARES] = np.add.reduceat(ordered, starts)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _count_chunk(chunk: Chunk, scan: Scan) -> Counts:
+    layout, days = scan.layout, days_of(chunk, scan.columns.time, scan.columns)
+    counters = _counters(chunk, days, scan)
+    unseen: dict[str, Unseen] = {}
+    scores = None
+    for index, binning in enumerate(layout.binnings):
+        values = chunk.get(binning.feature)
+        targets = [(each, layout.feature(index, each.counts.sums, each.counts.extremes)) for each in counters]
+        if binning.numeric:
+            numbers, unreadable, specials = binning.numbers(values)
+            codes = binning.range_codes(numbers, specials, values.type == pa.float32())
+            for counter, sums in targets:
+                counter.numbers(sums, binning, numbers, codes)
+                if unreadable is not None:
+                    sums.tallies[Tally.UNREADABLE] = counter.cells.total(None, unreadable)
+            if binning.feature == scan.columns.score:
+                scores = _score_histogram(counters, binning, numbers, codes, scan.exact_scores)
+        else:
+            unseen[binning.feature] = _count_categories(targets, binning, values, days)
+        for _, sums in targets if binning.feature not in chunk.columns else ():
+            sums.tallies[Tally.ABSENT] = sums.totals[Total.ROWS]
+    total = merge(*(counter.counts for counter in counters))
+    return Counts(total.cells, total.sums, total.extremes, unseen, scores)
+
+
+def _counters(chunk: Chunk, days: Array, scan: Scan) -> list[_Counter]:
+    columns = scan.columns
+    outcomes = outcomes_of(chunk, days, columns)
+    weights, no_weight = weights_of(chunk, columns.weight, 1) if columns.weight else (None, None)
+    amounts, no_amount = weights_of(chunk, columns.amount, 0) if columns.amount else (None, None)
+    if amounts is not None and weights is not None:
+        amounts *= weights
+    views: list[Array] = []
+    first = 0
+    for name, known in scan.segments.items():
+        labels, index = to_labels(chunk.get(name))
+        views.append((first + positions(labels, pa.array(known, pa.string()), 0))[index])
+        first += len(known)
+    counters = [
+        _Counter(_Cells.of(days, segments, outcomes), scan.layout, weights, amounts)
+        for segments in views or [np.zeros(chunk.rows, np.intp)]
+    ]
+    for counter in counters:
+        for total, lacking in ((Total.NO_WEIGHT, no_weight), (Total.NO_AMOUNT, no_amount)):
+            if lacking is not None:
+                counter.counts.sums[total] = counter.cells.total(None, lacking)
+    return counters
+
+
+def _count_categories(
+    targets: list[tuple[_Counter, FeatureSums]], binning: Binning, values: pa.Array, days: Array
+) -> Unseen:
+    labels, index = to_labels(values)
+    bins, new = binning.category_codes(labels)
+    codes, is_new = bins.take(index), new[index] if new.any() else None
+    for counter, sums in targets:
+        counter.bins(sums, codes)
+        if is_new is not None:
+            sums.tallies[Tally.UNSEEN] = counter.cells.total(counter.weights, is_new)
+    if is_new is None:
+        return {}
+    rows = np.bincount(index[is_new], minlength=len(labels))
+    if len(found := rows.nonzero()[0]) > MOST_UNSEEN:
+        return None
+    last = np.full(len(labels), days.min())
+    np.maximum.at(last, index[is_new], days[is_new])
+    return merge_unseen([{labels[at].as_py(): (int(rows[at]), int(last[at]))} for at in found])
+
+
+def _score_histogram(
+    counters: list[_Counter], binning: Binning, numbers: Floats, codes: Array, exact: bool
+) -> pl.DataFrame:
+    scored = ~np.isnan(numbers)
+    weights = counters[0].weights
+    shared = {
+        "bin": codes[scored].astype(np.int32),
+        "score": numbers[scored] if exact else _banded(numbers[scored], binning),
+        "rows": np.ones(scored.sum()),
+        "weight": np.ones(scored.sum()) if weights is None else weights[scored],
+    }
+    views = [
+        pl.DataFrame({"cell": each.cells.keys[each.cells.of_row[scored]], **shared}) for each in counters
+    ]
+    return pl.concat(views) if exact else compact_scores(pl.concat(views))
+
+
+def _banded(scores: Floats, binning: Binning) -> Floats:
+    """Scores rounded on a scale with no ends, so that bands stay fine wherever a score has moved."""
+    low, high = binning.low or 0.0, binning.high or 0.0
+    if 0 <= low <= high <= 1:
+        odds = np.clip(scores, 1e-12, 1 - 1e-12)
+        steps = np.rint(np.log(odds / (1 - odds)) * _BANDS_PER_UNIT)
+        return np.asarray(1 / (1 + np.exp(-steps / _BANDS_PER_UNIT)))
+    scale = float(np.ptp(binning.edges)) / 4 if len(binning.edges) > 2 else (high - low) / 4 or 1.0
+    steps = np.rint(np.arcsinh((scores - binning.center) / scale) * _BANDS_PER_UNIT)
+    return np.asarray(binning.center + scale * np.sinh(steps / _BANDS_PER_UNIT))
