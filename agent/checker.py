@@ -143,7 +143,7 @@ class _Reading:
         if not fitting:
             return f"{_NOT_CITED}: copy figures and dates, and compute none"
         if not figure.dates and measure:
-            fitting = [fact for fact in fitting if fact.measure in (None, measure)]
+            fitting = [fact for fact in fitting if fact.may_be(measure)]
         if re.match(r" (?:rows|records)\b", prose.plain[figure.end :]):
             fitting = [
                 fact for fact in fitting if fact.measure is None or isinstance(fact.row[fact.column], int)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
 
@@ -35,7 +35,9 @@ _MEASURES = {
     "min": ("min|minimum", "min"),
     "max": ("max|maximum", "max"),
 }
-_LINKS = r"""(?:[\s:=(<≈~]|\b(?:of|is|was|are|at|to|from|now|stands|reached|about|around|only|just|has
+_NEVER_SHARES = ("psi", "iv", "woe", "lift")
+_LINKS = r"""(?:from [-\d\x00.,%]+ to|[\s:=(<≈~]
+    |\b(?:of|is|was|are|at|to|from|now|stands|reached|about|around|only|just|has
     |rose|risen|fell|fallen|went|jumped|dropped|climbed|increased|decreased|up|down)\b)*"""
 _LABEL = re.compile(
     rf"\b(?:{'|'.join(f'(?P<{key}>{names})' for key, (names, _) in _MEASURES.items())})\b"
@@ -70,10 +72,11 @@ class Fact:
     row: dict[str, Any]
     column: str
     measure: str | None  # None where only the prose around a number says what it is
+    of_benchmark: bool = False  # also the first figure of "went from … to …"
 
-    @property
-    def of_benchmark(self) -> bool:
-        return self.column.startswith("benchmark_")
+    def may_be(self, measure: str) -> bool:
+        is_percentage = any(amount.share for amount in self.figure.amounts)
+        return self.measure == measure if self.measure else not (is_percentage and measure in _NEVER_SHARES)
 
     @property
     def benchmark(self) -> float | None:
@@ -119,7 +122,7 @@ def facts(cited: Cited, names: Collection[str]) -> list[Fact]:
     """What the cited cells bear out."""
     row = cited.row
     numbers = {
-        column: Fact(figure, row, column, _measure_of(column))
+        column: Fact(figure, row, column, _measure_of(column, row), column.startswith("benchmark_"))
         for column, value in row.items()
         if isinstance(value, int | float)
         for figure in facts_of(column, value)
@@ -135,7 +138,9 @@ def facts(cited: Cited, names: Collection[str]) -> list[Fact]:
         ]
         for name in rounded:
             exact = Figure(amounts=(Amount(row[name], 0.0, shown.figure.amounts[0].share),))
-            numbers[name] = Fact(exact, row, name, numbers[name].measure or shown.measure)
+            numbers[name] = replace(
+                numbers[name], figure=exact, measure=numbers[name].measure or shown.measure
+            )
         if "message" in cited.cells:
             columns.update(rounded)
             found += [] if rounded else [shown]
@@ -148,12 +153,20 @@ def _in_text(row: dict[str, Any], column: str, names: Collection[str]) -> list[F
         return []
     text = QUOTED.sub(lambda quoted: "\0" * len(quoted[0]), hide(str(row[column]), names))
     return [
-        Fact(figure, row, column, measure_before(text, figure.start)) for figure in facts_of(column, text)
+        Fact(
+            figure,
+            row,
+            column,
+            measure_before(text, figure.start),
+            text.endswith("went from ", 0, figure.start),
+        )
+        for figure in facts_of(column, text)
     ]
 
 
-def _measure_of(column: str) -> str | None:
-    column = column.removeprefix("benchmark_")
-    if column == "value":
-        return None
-    return next((key for key, (_, columns) in _MEASURES.items() if re.fullmatch(columns, column)), column)
+def _measure_of(column: str, row: dict[str, Any]) -> str | None:
+    """An alert's value is the measure that its rule is named after, where there is one."""
+    name, otherwise = (
+        (row["rule"], None) if column in _ALERT_VALUES else (column.removeprefix("benchmark_"), column)
+    )
+    return next((key for key, (_, columns) in _MEASURES.items() if re.fullmatch(columns, name)), otherwise)

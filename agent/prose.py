@@ -14,7 +14,8 @@ _CLAUSE_END = re.compile(r"[;,](?=\s)|\b(?:and|but|while|whereas|against|versus|
 _LIST_GAP = re.compile(r"""['"`”’]?(?:,? (?:and|or|&)|,) ['"`“‘]?""")
 _RISE = r"rose|risen|ris(?:es|ing)|up|increas\w+|jump\w*|climb\w*|gr[eo]w\w*"
 _MOVED_TO = re.compile(
-    rf"\b(?:(?P<rise>{_RISE})|{FALL})(?: \w+ly)?(?: from (?P<origin>\0+)[^.;,]*?)? to $", re.I
+    rf"\b(?:(?P<rise>{_RISE})|(?P<fall>{FALL})|went|moved)(?: \w+ly)?(?: from (?P<origin>\0+)[^.;,]*?)? to $",
+    re.I,
 )
 _BENCHMARK_BEFORE = re.compile(
     r"\bbenchmark(?:['’]s)?(?: (?:\w+ )?(?:rate|mean|auc|iv|value))?(?: of| was| is|:)? $", re.I
@@ -72,9 +73,8 @@ class Prose:
         for origin in self.figures:
             if origin.start == move.start("origin") and origin.amounts:
                 start, end = origin.amounts[0].value, figure.amounts[0].value
-        return not fact.of_benchmark and (
-            start is None or start == end or (end > start) == bool(move["rise"])
-        )
+        contrary = start is not None and start != end and move["fall" if end > start else "rise"]
+        return not fact.of_benchmark and not contrary
 
     def _clause(self, position: int) -> range:
         return next(clause for clause in self._clauses if position in clause)

@@ -9,7 +9,9 @@ import pytest
 from support.made_report import FEATURES, made_report
 
 from driftline.agent.checker import Checker, Finding
+from driftline.compute import monitor
 from driftline.compute.report import table_from_rows
+from driftline.flows.demo import loan_book
 
 UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen".split()  # noqa: SIM905
 DATE_SPELLINGS = [
@@ -136,13 +138,25 @@ def test_200_true_findings_pass_and_200_falsified_ones_do_not():
     assert [false for report, _, false in pairs if not problems(report, false)] == []
 
 
+def test_the_rule_based_findings_of_a_computed_report_pass():
+    book = loan_book(date(2026, 9, 1), rows_per_day=100)
+    recent = pl.col("apply_date") >= date(2026, 6, 1)
+    features = ["age", "bureau_score", "employment", "loan_amount", "monthly_income"]
+    report = monitor(
+        book.filter(recent), book.filter(~recent), features=features, time="apply_date", segments=["channel"]
+    )
+    rows = report.tables["findings"].filter(pl.col("evidence") != "").drop("author").to_dicts()
+    assert len(rows) >= 3
+    assert Checker(report).problems([Finding(**row | {"evidence": [row["evidence"]]}) for row in rows]) == []
+
+
 @pytest.fixture(scope="module")
 def report():
     report = made_report()
     common = {"severity": "critical", "state": "new", "period": "all", "segment": "all"}
     rows = [
         {"rule": "psi", "feature": "income", "since": date(2026, 8, 3), "value": 0.31472, "threshold": 0.25}
-        | {"p_value": 3.2e-9, "message": "income drifted: PSI 0.31."},
+        | {"p_value": 3.2e-9, "message": "income drifted: PSI 0.31. Its mean went from 40.94 to 33.82."},
         {
             "rule": "missing_rate",
             "feature": "age",
@@ -165,6 +179,7 @@ TRUE = [
     "income has PSI 0,31, which is one of the highest in the short term.",
     "income has a PSI of zero point three one (p < 0.001).",
     "Missing values of age went up from 2 to 50%. It drifted with income.",
+    "The mean of income fell from 40.9 to 33.8.",
     "income: p = 3.2e-09, PSI=0.315.",
     "age has been missing in half of the rows since May, and this may be a feed fault.",
     "The missing rate of age rose to fifty per cent; the benchmark rate was 2%.",
@@ -195,6 +210,10 @@ FALSE = [
     "income has drifted in 31% of rows.",
     "income has drifted in thousands of rows.",
     "income has doubled.",
+    "income has a PSI of 33.82.",
+    "The mean of income went from 33.82 to 40.94.",
+    "age has a PSI of 0.5.",
+    "region has a PSI of 0.1.",
     "income drifted (p < 1e-12).",
     "income shifts the score by 4.3 points.",
     "income drifted in web.",
