@@ -9,13 +9,13 @@ import typer
 from rich.padding import Padding
 
 from ..compute.errors import InputError, suggest
+from ..compute.legible import format_value
 from ..compute.tables import TABLES
 from .options import ReportReference
 from .terminal import (
     SEVERITY_STYLES,
     JsonFlag,
     console,
-    format_value,
     inert,
     print_json,
     print_table,

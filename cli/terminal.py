@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,19 +14,19 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..compute.legible import format_value, visible
+
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout, and nothing else.")]
 
 SEVERITY_STYLES = {"ok": "green", "info": "cyan", "warning": "yellow", "critical": "bold red"}
 
-# Control codes, and the marks that reverse the direction of the text around them.
-_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _BARS = "▁▂▃▄▅▆▇█"
 _UNLIMITED_WIDTH = 100_000
 
 
 def inert(text: str, style: str = "") -> Text:
     """Text with no markup, whose control codes are shown instead of obeyed."""
-    return Text(_ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text), style=style)
+    return Text(visible(text), style=style)
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -52,18 +51,6 @@ def print_json(value: Any) -> None:
         return None if isinstance(item, float) and not math.isfinite(item) else item
 
     sys.stdout.write(json.dumps(finite(value), default=str, allow_nan=False) + "\n")
-
-
-def format_value(value: Any, *, rate: bool = False) -> str:
-    if value is None:
-        return "–"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, int):
-        return f"{value:,}"
-    if isinstance(value, float):
-        return f"{value:.1%}" if rate else f"{value:.4f}" if abs(value) < 100 else f"{value:,.1f}"
-    return str(value)
 
 
 def print_table(rows: Sequence[Mapping[str, Any]], *, rates: Iterable[str] = ()) -> None:

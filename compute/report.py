@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 import polars as pl
 
+from .chart import Chart, plot
 from .tables import TABLES, ColumnType
 
 Status = Literal["ok", "warning", "critical"]
@@ -51,6 +52,19 @@ class Report:
             return "ok"
         severities = set(self.tables["alerts"].filter(pl.col("state") != "acknowledged")["severity"])
         return "critical" if "critical" in severities else "warning" if severities else "ok"
+
+    def table(self, name: str) -> pl.DataFrame:
+        """One of the tables, with no rows if this report lacks it."""
+        return self.tables[name] if name in self.tables else table_from_rows(name)
+
+    def plot(self, feature: str, *, period: str = "all", segment: str = "all") -> Chart:
+        """A feature's bins: shares and bad rates, benchmark against current."""
+        return plot(self.table("bins"), feature, period, segment)
+
+    def _repr_html_(self) -> str:
+        from .overview import notebook_html
+
+        return notebook_html(self)
 
     def copy(self) -> Self:
         tables = {name: table.clone() for name, table in self.tables.items()}
