@@ -20,6 +20,7 @@ COMMANDS: list[Callable[..., None]] = [
     runs.backfill,
     reports.reports,
     reports.show,
+    reports.export,
     chat.chat,
     chat.trace,
     upkeep.ack,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -77,6 +78,20 @@ def show(
         print_json(heading | {"status": loaded.status} | tables | {"metadata": loaded.metadata})
     else:
         print_report(loaded)
+
+
+def export(
+    report: ReportReference,
+    out: Annotated[Path, typer.Argument(help="The file to write: .html, .xlsx or .md.")],
+) -> None:
+    """Write a report as a web page, an Excel workbook or Markdown."""
+    from .. import reporting
+    from ..storage.store import Store
+
+    with Store() as store:
+        loaded = store.load(report)
+        history = reporting.load_history(store, loaded)
+    say(f"Wrote {reporting.export(loaded, out, history=history)}")
 
 
 def print_report(report: Report) -> None:

@@ -154,6 +154,7 @@ def _run_once(monitor: Monitor, as_of: date, no_prefect: bool, json: bool) -> st
         print_json(done.outcome())
     else:
         print_report(done.report)
+        say(f"\nThe full report: {done.outcome()['html']}")
     return done.report.status
 
 

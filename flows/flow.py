@@ -1,6 +1,5 @@
 """The Prefect flow: one task for each stage of a run."""
 
-import re
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import date
@@ -16,7 +15,7 @@ from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
 
 from ..compute.errors import InputError
-from ..compute.report import Report
+from ..reporting.markdown import markdown
 from ..storage.environment import scrub
 from .monitor_file import load_monitor, read_keys
 from .notify import Notify
@@ -90,7 +89,7 @@ def run_monitor(monitor: str | Path | dict[str, Any], as_of: date | None = None,
     report = run.execute(lambda run, stage: _stage.with_options(name=stage)(run, stage))
     for problem in run.undelivered:
         get_run_logger().warning(problem)
-    create_markdown_artifact(_markdown(report), description="Findings")
+    create_markdown_artifact(markdown(report), description="Findings")
     return run.report_id
 
 
@@ -103,16 +102,3 @@ def track(run: Run) -> None:
         run_monitor(given, run.as_of, run.announce)
     finally:
         _begun.reset(token)
-
-
-def _markdown(report: Report) -> str:
-    def plain(text: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>#|~&@]|:(?=//)", r"\\\g<0>", " ".join(text.split()))
-
-    paragraphs = [
-        f"# {plain(f'{report.monitor} on {report.as_of}')}: {report.status}",
-        f"Report `{report.id}`",
-    ]
-    for severity, title, text in report.tables["findings"].select("severity", "title", "text").rows():
-        paragraphs += [f"## {plain(title)} ({severity})", plain(text)]
-    return "\n\n".join(paragraphs)

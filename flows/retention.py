@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from ..storage.environment import Settings
 from ..storage.snapshots import Snapshots
 from ..storage.store import Store
 
@@ -11,6 +12,8 @@ def prune(older_than: timedelta, *, delete: bool) -> tuple[dict[str, int], bool]
     snapshots = Snapshots()  # first, so that it notices any run that saves after the store is read
     with Store() as store:
         rows = store.prune(older_than, delete=delete)
+    for page in map(Settings().page, rows.reports if delete else []):
+        page.unlink(missing_ok=True)
     files = snapshots.prune(rows.keep_snapshot_ids, rows.keep_cache_entries, delete=delete)
     counts = {
         "reports": len(rows.reports),

@@ -15,13 +15,14 @@ from ..compute.errors import InputError
 from ..compute.findings import write_findings
 from ..compute.job import package_version, run_job
 from ..compute.report import Report
+from ..reporting import export, load_history
 from ..storage.environment import Settings, scrub
 from ..storage.snapshots import SnapshotPair, Snapshots
 from ..storage.store import Store
 from .monitor_file import Monitor, digest
 from .notify import Notify, notify_failure, notify_report
 
-STAGES = ("snapshot", "compute", "save", "narrate", "notify")
+STAGES = ("snapshot", "compute", "save", "narrate", "notify", "export")
 
 _log = logging.getLogger(__name__)
 
@@ -161,6 +162,13 @@ class Run:
             with Store() as store:
                 self.undelivered = notify_report(store, self.monitor.notify, self.report)
 
+    def export(self) -> None:
+        """Last, so that a full disk cannot keep an alert from being sent."""
+        self.settings.prepare_home()
+        with Store() as store:
+            history = load_history(store, self.report)
+        export(self.report, self.settings.page(self.report_id), history=history)
+
     @property
     def report_id(self) -> str:
         assert self.report.id, "the report is not saved yet"
@@ -174,6 +182,7 @@ class Run:
             "monitor": self.monitor.name,
             "as_of": self.as_of,
             "alerts": self.report.tables["alerts"].height,
+            "html": str(self.settings.page(self.report_id)),
             "repeated": self.repeated,
             "undelivered": self.undelivered,
         }

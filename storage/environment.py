@@ -49,6 +49,10 @@ class Settings(BaseSettings):
             raise InputError(f"DRIFTLINE_HOME: cannot use {self.home}: {error.strerror}.") from None
         return self.home
 
+    def page(self, report_id: str) -> Path:
+        """Where a run leaves its report as HTML."""
+        return self.home / "reports" / f"{report_id}.html"
+
     @property
     def snapshots(self) -> str:
         """Where snapshots go: an absolute folder or an `s3://` URL."""
