@@ -161,7 +161,8 @@ class _Turn:
         """The ids that the tools take. Without them a model spends a request on a listing, or guesses."""
         session = self.dispatcher.session
         held = {"reports": session.report_ids, "datasets": tuple(session.datasets)}
-        return "".join(
+        files = session.attached if "eval" in self.agent.toolset else None
+        return (f"\nAttached, for eval's files[name]: {to_json(files)}." if files else "") + "".join(
             f"\nThe session's {kind}, newest last: {', '.join(ids[-_IDS_SHOWN:])}."
             for kind, ids in held.items()
             if ids and f"list_{kind}" in self.agent.toolset

@@ -53,6 +53,7 @@ class OpenAIProvider:
         """The model that DRIFTLINE_MODEL names, or None: then nothing is sent anywhere."""
         model = Settings().model
         key, url = os.environ.get("OPENAI_API_KEY"), os.environ.get("OPENAI_BASE_URL")
+        options.setdefault("sees_images", os.environ.get("DRIFTLINE_MODEL_SEES_IMAGES") in ("1", "true"))
         return cls(model, key, url or None, **options) if model else None
 
     def chat(self, messages: Sequence[Message], *, system: str, tools: Sequence[Tool]) -> Response:

@@ -2,10 +2,12 @@
 
 import re
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from copy import deepcopy
 from itertools import count
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 from weakref import finalize
 
@@ -18,6 +20,8 @@ from .trace import Trace
 
 if TYPE_CHECKING:
     from ..storage import Store
+    from .kernel import Cell
+    from .loop import RiskAgent
 
 T = TypeVar("T")
 
@@ -28,9 +32,10 @@ class Session:
     """Given a store, or `record=True`, a session checkpoints every step there. Others write nothing."""
 
     def __init__(self, store: "Store | None" = None, *, record: bool | None = None, title: str = "") -> None:
-        # Tools read these two while the session is busy. A program uses the methods, which copy.
+        # Tools read these while the session is busy. A program uses the methods, which copy.
         self.datasets: dict[str, Dataset] = {}
         self.reports: dict[str, Report] = {}
+        self.attached: list[str] = []  # names in the kernel's `files`
         self.trace = Trace()
         self._store = store
         self._busy, self._changing = threading.Lock(), threading.RLock()
@@ -98,6 +103,20 @@ class Session:
         """Load a stored report by id, prefix, monitor name or "latest", and its snapshots as datasets."""
         with self.in_use():
             return self.add_stored(self.store.load(ref), snapshots=snapshots)
+
+    def eval(self, code: str, *, reset: bool = False, agent: "RiskAgent | None" = None) -> "Cell":
+        """Run your own code in the session's Python kernel, under the role and limits of `agent`."""
+        from .kernel import run_own_cell
+        from .loop import RiskAgent
+
+        return run_own_cell(agent or RiskAgent(), self, code, reset=reset)
+
+    def attach(self, source: str | PathLike[str]) -> str:
+        """Let cells read a file, or a snapshot by its dataset id. What cells print goes to the model."""
+        from .kernel import ATTACH_NOTICE, attach
+
+        warnings.warn(ATTACH_NOTICE, stacklevel=2)
+        return attach(self, source)
 
     def get_report(self, report_id: str) -> Report:
         return self.reports[report_id].copy()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..compute.errors import InputError, suggest
+from .cells import attach_rows, run_python, save_images
 from .terminal import JsonFlag, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -108,6 +109,8 @@ def show_event(event: "ToolCall | ToolResult") -> None:
         say(f"→ {event.name} {_brief(event.arguments)}", "dim", stderr=True)
     elif not event.success:
         say(f"  {event.error_code}: {event.error_message}", "yellow", stderr=True)
+    else:
+        save_images(event.images)
 
 
 def ask_approval(request: "ApprovalRequest") -> bool:
@@ -173,6 +176,8 @@ SLASH_COMMANDS: dict[str, Callable[[Chat, str], None]] = {
     "reports": _reports,
     "tools": _tools,
     "call": _call,
+    "py": run_python,
+    "attach": attach_rows,
     "clear": _clear,
     "help": _help,
     "quit": _quit,

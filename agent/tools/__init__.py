@@ -1,5 +1,6 @@
 """The tools of a session. To add one, declare it with `registry.tool` and list it here."""
 
+from ..kernel import EVAL
 from ..registry import ToolSpec
 from .computing import describe_dataset, evaluate_risk, list_datasets, monitor_data, profile_data
 from .digest import get_report_context
@@ -19,4 +20,5 @@ TOOLS: tuple[ToolSpec, ...] = (
     get_report_context,
     compare_reports,
     get_report_table,
+    EVAL,
 )
