@@ -1,6 +1,7 @@
 """`where`: one SQL condition on a row's own columns, evaluated by a DuckDB that can reach nothing else."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import cached_property
 
@@ -44,6 +45,7 @@ DateReader = Callable[[str, pa.Array], pa.Array]
 class Condition:
     def __init__(self, text: str, timezone: str) -> None:
         self._timezone = timezone
+        text = unicodedata.normalize("NFC", text)  # as the cells are
         try:
             tree, *more = sqlglot.parse(text.strip().rstrip(";"), read="duckdb")
         except sqlglot.errors.SqlglotError:

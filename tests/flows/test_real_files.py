@@ -82,7 +82,7 @@ def test_bike_hire_with_either_kind_of_date(public_data):
 def test_quoted_and_padded_numbers(public_data):
     tables = run(public_data / "HMEQPERF_4_Q4.csv", public_data / "hmeq.csv", target="BAD")
     assert set(tables["summary"].filter(pl.col("kind") != "numeric")["feature"]) == {"REASON", "JOB"}
-    assert whole(tables["trend"])["unreadable"].sum() == 0
+    assert tables["summary"]["unreadable"].sum() == 0
     loan = (
         pl.read_csv(public_data / "HMEQPERF_4_Q4.csv", infer_schema=False)["LOAN"]
         .str.strip_chars()

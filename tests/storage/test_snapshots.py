@@ -104,6 +104,7 @@ def test_the_benchmark_settles_the_current_sample_s_dates(tmp_path):
         ("city = 'New York' AND age >= 30", (pl.col("city") == "New York") & (pl.col("age") >= 30)),
         ("City LIKE 'K%' OR bad", (pl.col("city") == "Kraków") | (pl.col("bad") == 1)),
         ("income / age > 200 -- rich", pl.col("income") / pl.col("age") > 200),
+        ("city = 'Krako\u0301w'", pl.col("city") == "Kraków"),
         ("loan_id > age", pl.col("loan_id") > pl.col("age")),
         (
             "applied < '2026-02-10' and age in (20, 30, 40)",
