@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.padding import Padding
 
 from ..compute.errors import InputError, suggest
 from ..compute.legible import format_value
@@ -96,16 +95,20 @@ def export(
 
 def print_report(report: Report) -> None:
     """The verdict, the findings, and the features that moved most."""
+    from ..compute.overview import narration_note
+
     say(f"{report.monitor or 'Report'} on {report.as_of}: {report.status}", SEVERITY_STYLES[report.status])
     for line in _facts(report):
         say(line, "dim")
     screen = console()
-    screen.width = min(screen.width, 110)
     for finding in _rows(report, "findings"):
         say()
         label = inert(f"{finding['severity'].upper()}  ", SEVERITY_STYLES.get(finding["severity"], ""))
-        screen.print(label + inert(finding["title"], "bold"))
-        screen.print(Padding(inert(finding["text"]), (0, 0, 0, 2), expand=False))
+        screen.print(label + inert(finding["title"], "bold"), soft_wrap=True)
+        # A pipe gets each paragraph as one line, for grep.
+        screen.print(inert(finding["text"]), width=100, soft_wrap=not screen.is_terminal)
+    if note := narration_note(report):
+        say(f"\n{note}", "dim")
     features = _features(report)
     say()
     print_table(features[:_FEATURES_SHOWN], rates=["missing", "was"])

@@ -15,8 +15,9 @@ INK, MUTED, RULE, BLUE, PALE = "#18212f", "#5c6675", "#e3e7ed", "#1f5fa8", "#c3c
 
 # Pixels: a row's height, and where the bars and the dots begin and how far they reach.
 _WIDTH, _TOP, _ROW = 480, 40, 21
-_BARS, _BAR_REACH, _DOTS, _DOT_REACH = 128, 110, 334, 62
+_BARS, _BAR_REACH, _DOTS, _DOT_REACH = 124, 104, 326, 58
 _LONGEST_LABEL = 20
+_FONTS = "Segoe UI,Roboto,Helvetica,Arial,sans-serif"
 
 
 class Bin(NamedTuple):
@@ -72,12 +73,12 @@ def _draw(bins: Sequence[Bin]) -> str:
     middles = range(_TOP + _ROW // 2, _TOP + _ROW * len(bins), _ROW)
     height = _TOP + _ROW * len(bins) + 2
     labelled = any(rate is not None for pair in rates for rate in pair)
-    reach = _BAR_REACH if labelled else _WIDTH - _BARS - 84
+    reach = _BAR_REACH if labelled else _WIDTH - _BARS - 92
     rules = "".join(f"M0 {y}.5H{_WIDTH}" for y in range(_TOP - 1, height, _ROW))
     labels = "".join(_label(each.label, y) for each, y in zip(bins, middles, strict=True))
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" class="bins" viewBox="0 0 {_WIDTH} {height}" '
-        f'width="{_WIDTH}" height="{height}" font-family="system-ui,Arial,sans-serif" font-size="11.5" '
+        f'width="{_WIDTH}" height="{height}" font-family="{_FONTS}" font-size="12" '
         f'fill="{INK}" role="img" aria-label="Bins of {_text(bins[0].feature)}">'
         f'<rect width="{_WIDTH}" height="{height}" fill="#fff"/><path d="{rules}" stroke="{RULE}"/>{labels}'
         f"{_bars(shares, middles, reach)}{_dots(rates, middles) if labelled else ''}</svg>"
@@ -99,9 +100,9 @@ def _bars(shares: Pairs, middles: range, reach: int) -> str:
     )
     return (
         f'<path d="M{_BARS} 29h10{then}" stroke="{PALE}" stroke-width="14"/>'
-        f'<path d="M{_BARS + 82} 29h10{now}" stroke="{BLUE}" stroke-width="6"/>'
+        f'<path d="M{_BARS + 88} 29h10{now}" stroke="{BLUE}" stroke-width="6"/>'
         + _heading("Share of rows", _BARS)
-        + _figures(shares, middles, _BARS + reach + 82)
+        + _figures(shares, middles, _BARS + reach + 88)
     )
 
 
@@ -117,7 +118,7 @@ def _dots(rates: Pairs, middles: range) -> str:
     )
     return (
         f'<g stroke-linecap="round"><path d="M{_DOTS + 5} 29h0{then}" stroke="{PALE}" stroke-width="12"/>'
-        f'<path d="M{_DOTS + 87} 29h0{now}" stroke="{BLUE}" stroke-width="6"/></g>'
+        f'<path d="M{_DOTS + 93} 29h0{now}" stroke="{BLUE}" stroke-width="6"/></g>'
         + _heading("Bad rate", _DOTS)
         + _figures(rates, middles, _WIDTH - 1)
     )
@@ -130,7 +131,7 @@ def _largest(pairs: Pairs) -> float:
 def _heading(title: str, x: int) -> str:
     return (
         f'<text x="{x}" y="14" font-weight="600">{title}</text><g fill="{MUTED}">'
-        f'<text x="{x + 14}" y="33">benchmark</text><text x="{x + 95}" y="33">current</text></g>'
+        f'<text x="{x + 14}" y="33">benchmark</text><text x="{x + 101}" y="33">current</text></g>'
     )
 
 
@@ -140,7 +141,7 @@ def _figures(pairs: Pairs, middles: Iterable[int], right: int) -> str:
             f'<text x="{x}" y="{y + 4}">{format_value(pair[at], rate=True)}</text>'
             for pair, y in zip(pairs, middles, strict=True)
         )
-        for at, x in enumerate((right - 40, right))
+        for at, x in enumerate((right - 43, right))
     )
     return f'<g text-anchor="end" font-size="11"><g fill="{MUTED}">{then}</g><g fill="{BLUE}">{now}</g></g>'
 

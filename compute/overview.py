@@ -1,7 +1,8 @@
 """A report at a glance: what every export opens with, and what a notebook shows."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
 
@@ -27,7 +28,15 @@ NOT_ASSESSED = {
 LEVELS = ("critical", "warning", "acknowledged")
 LEVEL = pl.when(pl.col("state") == "acknowledged").then("state").otherwise("severity")
 
+_STATES = ("new", "worse", "ongoing", "acknowledged", "cleared")
 _FEATURES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: str  # the report's status, or info where that would reassure without cause
+    headline: str
+    detail: str
 
 
 @dataclass(frozen=True)
@@ -41,34 +50,42 @@ def title(report: Report) -> str:
     return (report.monitor or "Drift report") + (f" on {report.as_of}" if report.as_of else "")
 
 
-def is_profile(report: Report) -> bool:
-    """Whether the data was only described, so that having no alerts says nothing of its health."""
-    return bool(report.metadata.get("rows", {}).get("benchmark") == 0)
-
-
-def verdict(report: Report) -> tuple[str, str]:
-    """Whether anything is wrong, and a sentence on since when."""
-    if is_profile(report):
-        return "Not compared", "There is no benchmark, so this report only describes the data."
-    alerts = report.table("alerts")
-    live = alerts.filter(pl.col("state") != "acknowledged")
-    critical, warnings = (live.filter(severity=level).height for level in LEVELS[:2])
-    counts = [counted(critical, "critical alert")] * bool(critical) + [counted(warnings, "warning")] * bool(
-        warnings
-    )
-    said = []
-    if len(days := live["since"].drop_nulls().unique().sort()):
-        said.append(
-            f"Since {days[0]}" + (f"; the most recent began on {days[-1]}." if len(days) > 1 else ".")
+def verdict(report: Report) -> Verdict:
+    """Whether anything is wrong, and since when. Data that could not be judged is never called healthy."""
+    if report.metadata.get("rows", {}).get("benchmark") == 0:
+        return Verdict(
+            "info", "Not compared", "There is no benchmark, so this report only describes the data."
         )
-    states = alerts["state"].to_list()
-    changes = {state: states.count(state) for state in ("new", "worse", "ongoing", "acknowledged")}
-    changes["cleared"] = len(report.metadata.get("cleared", ()))
-    if tally := ", ".join(f"{number:,} {state}" for state, number in changes.items() if number):
-        said.append(f"{tally}.")
-    if alerts.is_empty():
-        said.insert(0, "No change is both large enough to matter and more than chance explains.")
-    return " and ".join(counts) or ("No open alerts" if states else "No alerts"), " ".join(said)
+    alerts, statuses = report.table("alerts"), set(report.table("summary")["status"])
+    states = Counter(alerts["state"]) + Counter(cleared=len(report.metadata.get("cleared", ())))
+    tally = ", ".join(f"{states[state]:,} {state}" for state in _STATES if states[state])
+    live = alerts.filter(pl.col("state") != "acknowledged")
+    if live.is_empty() and statuses == {"too_few_rows"}:
+        return Verdict("info", "Too few rows to judge", "So few rows could hide any drift.")
+    if live.is_empty():
+        calm = "No change is both large enough to matter and more than chance explains."
+        return Verdict(
+            "ok", "No open alerts" if alerts.height else "No alerts", f"{tally}." if tally else calm
+        )
+    nouns = {"critical": "critical alert", "warning": "warning"}
+    counts = [counted(n, noun) for level, noun in nouns.items() if (n := live.filter(severity=level).height)]
+    days = live["since"].drop_nulls().unique().sort()
+    began = f" Began on {days[0]}." if len(days) else ""
+    if len(days) > 1:
+        began = f" Began between {days[0]} and {days[-1]}."
+    return Verdict(report.status, " and ".join(counts), f"{tally}.{began}")
+
+
+def age_caveat(report: Report) -> str | None:
+    """The run's warning that the bad rate is lower only because the loans are younger, if it gave one."""
+    return next((note for note in report.metadata.get("notes", ()) if "loans are younger" in note), None)
+
+
+def narration_note(report: Report) -> str | None:
+    reason = report.metadata.get("narration", {}).get("reason")
+    return (
+        f"The model's findings were not used, so these are the rule-based ones. {reason}" if reason else None
+    )
 
 
 def figures(report: Report) -> list[Figure]:
@@ -85,7 +102,10 @@ def figures(report: Report) -> list[Figure]:
     if labels.get("bad_rate") is not None or report.metadata.get("parameters", {}).get("columns", {}).get(
         "target"
     ):
-        found.append(_measure("Bad rate", labels, "bad_rate"))
+        bad_rate = _measure("Bad rate", labels, "bad_rate")
+        found.append(
+            replace(bad_rate, note="younger loans: not comparable") if age_caveat(report) else bad_rate
+        )
     if score:
         found.append(_measure("Score's AUC", score, "auc"))
     if score.get("auc") is None and score.get("estimated_auc") is not None:
@@ -134,7 +154,7 @@ def notebook_html(report: Report) -> str:
     def tag(name: str, text: str) -> str:
         return f"<{name}>{escape(visible(text))}</{name}>"
 
-    headline, detail = verdict(report)
+    said = verdict(report)
     facts = " · ".join(f"{each.name}: {each.value} ({each.note})" for each in figures(report))
     findings = "".join(
         f"<li>{tag('b', f'{severity.capitalize()}: {heading}')}<br>{tag('span', text)}</li>"
@@ -148,6 +168,6 @@ def notebook_html(report: Report) -> str:
     charts = "".join(tag("h4", feature) + svg for feature, svg in bin_charts(first).items())
     # The classes keep a notebook from typesetting whatever stands between two dollar signs.
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore">{tag("h3", f"{title(report)}: {headline}")}'
-        f"{tag('p', detail)}{tag('p', facts)}<ul>{findings}</ul><table>{table}</table>{charts}</div>"
+        f'<div class="tex2jax_ignore mathjax_ignore">{tag("h3", f"{title(report)}: {said.headline}")}'
+        f"{tag('p', said.detail)}{tag('p', facts)}<ul>{findings}</ul><table>{table}</table>{charts}</div>"
     )

@@ -68,12 +68,13 @@ def psi_map(report: Report, features: Sequence[str]) -> HeatMap | None:
         high=psi >= critical,
         raised=pl.lit(True),
     )
-    grain = report.metadata.get("parameters", {}).get("analysis", {}).get("grain", "month")
-    periods = _with_gaps(report, trend["period"], lambda day: period_name(day_number(day), grain))
+    periods = periods_with_gaps(report, trend["period"], "window")
     partial = set(trend.filter(status="partial")["period"])
     cells = trend.select(name="feature", column="period", value=psi, shade=shade)
     order = ("none", "thin", "calm", "raised", "high", "broken")
-    return _map(cells, features, {each: each + "*" * (each in partial) for each in periods}, order, "{:.2f}")
+    shaded = set(cells.filter(pl.col("shade").is_in(order[3:]))["name"])
+    names = sorted(features, key=lambda name: name not in shaded)
+    return _map(cells, names, {each: each + "*" * (each in partial) for each in periods}, order, "{:.2f}")
 
 
 def missing_map(report: Report) -> HeatMap | None:
@@ -90,7 +91,7 @@ def missing_map(report: Report) -> HeatMap | None:
     steps = {f"m{at}": rate < step for at, step in enumerate(MISSING_STEPS, 1)}
     shade = _first(none=rate.is_null(), calm=rate == 0, **steps, m5=pl.lit(True))
     cells = daily.select(name="feature", column=pl.col("day").cast(pl.String), value=rate, shade=shade)
-    days = _with_gaps(report, cells["column"], date.isoformat)
+    days = _with_gaps(report, cells["column"], ["window"], date.isoformat)
     return _map(cells, names, {day: day for day in days}, ("none", "calm", *steps, "m5"), "{:.1%}")
 
 
@@ -106,7 +107,8 @@ def night_map(report: Report, history: pl.DataFrame) -> HeatMap | None:
     name = pl.coalesce("feature", pl.format("({})", pl.col("rule").str.replace_all("_", " ")))
     shades = dict(zip(LEVELS, ("high", "raised", "accepted"), strict=True)) | {"ok": "calm"}
     raised = alerts.select("as_of", name=name, shade=LEVEL.replace(shades))
-    names = raised.sort("as_of", descending=True, maintain_order=True)["name"].unique(maintain_order=True)
+    seen = raised.group_by("name").agg(last=pl.col("as_of").max(), first=pl.col("as_of").min())
+    names = seen.sort("last", "first", "name", descending=[True, False, False])["name"]
     status = nights.select("as_of", name=pl.lit("(status)"), shade=pl.col("status").replace(shades))
     quiet = nights.select("as_of").join(names.to_frame(), how="cross").with_columns(shade=pl.lit("calm"))
     cells = pl.concat([status, raised, quiet]).with_columns(
@@ -122,11 +124,18 @@ def _first(**conditions: pl.Expr) -> pl.Expr:
     return pl.coalesce(pl.when(holds).then(pl.lit(name)) for name, holds in conditions.items())
 
 
-def _with_gaps(report: Report, columns: pl.Series, name: Callable[[date], str]) -> list[str]:
-    window = report.metadata.get("window") or {}
-    if not (window.get("start") and window.get("end")):
+def periods_with_gaps(report: Report, periods: pl.Series, *windows: str) -> list[str]:
+    grain = report.metadata.get("parameters", {}).get("analysis", {}).get("grain", "month")
+    return _with_gaps(report, periods, windows, lambda day: period_name(day_number(day), grain))
+
+
+def _with_gaps(
+    report: Report, columns: pl.Series, windows: Sequence[str], name: Callable[[date], str]
+) -> list[str]:
+    ends = [day for window in windows for day in (report.metadata.get(window) or {}).values() if day]
+    if not ends:
         return sorted(columns.unique())
-    return _filled(columns, date.fromisoformat(window["start"]), date.fromisoformat(window["end"]), name)
+    return _filled(columns, date.fromisoformat(min(ends)), date.fromisoformat(max(ends)), name)
 
 
 def _filled(columns: pl.Series, first: date, last: date, name: Callable[[date], str]) -> list[str]:

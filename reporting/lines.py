@@ -12,6 +12,7 @@ Values = Sequence[float | None]
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 480, 200, 46, 8, 176
 _MOST_TICKS, _MOST_DOTS = 5, 40
+_THINNEST = 0.025
 
 
 def sparkline(values: Values, least_top: float) -> Markup:
@@ -24,12 +25,12 @@ def sparkline(values: Values, least_top: float) -> Markup:
     return Markup(f'<svg class=spark viewBox="{box}" preserveAspectRatio=none><path d="{bars}"/></svg>')
 
 
-def span(since: date | None, first: date, last: date) -> Markup:
-    """The part of the days from `first` to `last` that has passed since an alert began."""
+def span(since: date | None, ended: bool, first: date, last: date) -> Markup:
+    """On a line from `first` to `last`, the days since an alert began, or only its start if it has ended."""
     if since is None:
         return Markup()
-    start = min(max((since - first).days / ((last - first).days + 1), 0), 0.98)
-    bar = f'<rect x="{start:.1%}" width="{1 - start:.1%}" height="100%"/>'
+    start = min((since - first).days / ((last - first).days + 1), 1 - _THINNEST)
+    bar = f'<rect x="{start:.1%}" width="{_THINNEST if ended else 1 - start:.1%}" height="100%"/>'
     return Markup(f"<svg class=span aria-hidden=true>{bar}</svg>")
 
 

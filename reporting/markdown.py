@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ..compute.legible import format_value, visible
-from ..compute.overview import feature_rows, figures, title, verdict
+from ..compute.overview import feature_rows, figures, narration_note, title, verdict
 from ..compute.report import Report
 from .audit import windows
 
@@ -15,10 +15,10 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 
 def markdown(report: Report) -> str:
-    headline, detail = verdict(report)
+    said = verdict(report)
     blocks = [
-        f"# {_plain(title(report))}: {headline}",
-        detail,
+        f"# {_plain(title(report))}: {said.headline}",
+        said.detail,
         "\n".join(f"- {each.name}: **{each.value}** ({each.note})" for each in figures(report)),
         *_findings(report),
         *_alerts(report),
@@ -36,6 +36,7 @@ def _findings(report: Report) -> list[str]:
         blocks += [f"### {row['severity'].capitalize()}: {_plain(row['title'])}", _plain(row["text"])]
         if row["author"] != "rules":
             blocks.append(f"*Model-written ({_plain(row['author'])}); its figures were checked.*")
+    blocks += [f"*{_plain(note)}*"] if (note := narration_note(report)) else []
     return ["## Findings", *blocks, _rest(report, "findings", _FINDINGS)] if blocks else []
 
 

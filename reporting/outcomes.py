@@ -6,6 +6,7 @@ import polars as pl
 
 from ..compute.overview import NOT_ASSESSED
 from ..compute.report import Report
+from .heat import periods_with_gaps
 from .lines import Line, LineChart, line_chart
 
 ESTIMATES = ("expected_bad_rate", "estimated_auc")
@@ -35,8 +36,10 @@ def outcomes(report: Report) -> Outcomes | None:
     slices = both.filter(calendar | (pl.col("period") == "all") | (pl.col("segment") == "all"))
     slices = slices.sort(calendar, maintain_order=True).select("period", "segment", *_LABELS, *_SCORE)
     bands = report.table("calibration").filter(period="all", segment="all")
+    periods = periods_with_gaps(report, both.filter(calendar)["period"], "window", "outcome_window")
+    axis = pl.Series("period", periods, pl.String).to_frame()
     return Outcomes(
-        _charts(both.filter(calendar), whole),
+        _charts(axis.join(both, on="period", how="left", maintain_order="left"), whole),
         slices.drop(each.name for each in slices if each.null_count() == len(each)),
         bands.select("label", "observed", "bad", "predicted_bad_rate", "bad_rate", "calibration_p_value"),
         NOT_ASSESSED.get(whole["status"]),
@@ -50,9 +53,7 @@ def _charts(rows: pl.DataFrame, whole: dict[str, float | None]) -> list[LineChar
         lines = [
             Line("benchmark", "benchmark", [whole[f"benchmark_{measure}"]] * rows.height),
             *others,
-            Line(
-                "realised" + ", 95% interval" * bool(interval), "realised", rows[measure].to_list(), *interval
-            ),
+            Line("realised" + " (95%)" * bool(interval), "realised", rows[measure].to_list(), *interval),
         ]
         return line_chart(title, rows["period"].to_list(), lines, rate=measure != "auc")
 

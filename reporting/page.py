@@ -1,6 +1,7 @@
 """A report as one HTML file that loads nothing and runs only its own script."""
 
 from base64 import b64encode
+from collections import defaultdict
 from datetime import date
 from functools import cache
 from hashlib import sha256
@@ -35,7 +36,6 @@ def page(report: Report, history: pl.DataFrame | None = None) -> str:
     return _template().render(
         report=report,
         title=overview.title(report),
-        tone="info" if overview.is_profile(report) else report.status,
         verdict=overview.verdict(report),
         figures=overview.figures(report),
         windows=windows(report),
@@ -51,6 +51,7 @@ def page(report: Report, history: pl.DataFrame | None = None) -> str:
         thresholds=heat.psi_thresholds(report),
         psi=psi,
         missing=heat.missing_map(report),
+        usual_missing=dict(features.select("feature", "benchmark_missing_rate").iter_rows()),
         nights=None if history is None else heat.night_map(report, history),
         new_series=_series_began(report, history),
         outcomes=outcomes(report),
@@ -59,16 +60,13 @@ def page(report: Report, history: pl.DataFrame | None = None) -> str:
 
 
 def _alerts(report: Report) -> list[dict[str, Any]]:
-    """Each alert with its causes. One that fits no alert's rule goes to its feature's first alert."""
-    alerts = report.table("alerts").with_columns(level=overview.LEVEL).with_row_index().to_dicts()
-    owners: dict[Any, dict[str, Any]] = {}
-    for alert in reversed(alerts):
-        alert["causes"] = []
-        owners[alert["feature"]] = owners[alert["rule"], alert["feature"]] = alert
+    causes = defaultdict(list)
     for cause in report.table("causes").with_row_index().to_dicts():
-        if owner := owners.get((cause["rule"], cause["feature"])) or owners.get(cause["feature"]):
-            owner["causes"].append(cause)
-    return alerts
+        causes[cause["rule"], cause["feature"]].append(cause)
+    # An alert names a calendar period only once its episode is over.
+    ended = ~pl.col("period").is_in(["all", "latest"])
+    alerts = report.table("alerts").with_columns(level=overview.LEVEL, ended=ended).with_row_index()
+    return [alert | {"causes": causes[alert["rule"], alert["feature"]]} for alert in alerts.to_dicts()]
 
 
 def _days(report: Report, alerts: list[dict[str, Any]]) -> tuple[date, date] | None:

@@ -40,9 +40,10 @@ def workbook(report: Report) -> bytes:
 
 
 def _overview(report: Report) -> pl.DataFrame:
+    said = verdict(report)
     rows = [
         ("Report", title(report), "; ".join(windows(report))),
-        ("Verdict", *verdict(report)),
+        ("Verdict", said.headline, said.detail),
         *((each.name, each.value, each.note) for each in figures(report)),
     ]
     if report.table("performance").height:

@@ -55,12 +55,20 @@ for (const pager of all(".pager")) {
 }
 
 for (const map of all(".heat")) {
+  map.parentElement.scrollLeft = map.scrollWidth; // on a small screen, start at the newest columns
   const columns = map.dataset.columns.split("|");
   map.addEventListener("mouseover", ({ target }) => {
     if (target.tagName !== "TD") return;
     const parts = [target.parentElement.dataset.name, columns[target.cellIndex - 1], target.textContent.trim()];
     target.title = parts.filter(Boolean).join(" · ");
   });
+}
+
+// A line would otherwise break at a date's hyphens.
+for (const prose of all(".headline p, #findings p")) {
+  const whole = (date) => Object.assign(document.createElement("span"), { className: "day", textContent: date });
+  const pieces = prose.textContent.split(/(\d{4}-\d\d-\d\d)/);
+  prose.replaceChildren(...pieces.map((piece, at) => (at % 2 ? whole(piece) : piece)));
 }
 
 addEventListener("beforeprint", () => all("#audit details").forEach((each) => (each.open = true)));
