@@ -11,7 +11,7 @@ from .survey import settle_formats, survey
 
 class Preview:
     def __init__(self, path: str) -> None:
-        self._intake = Intake(Source.parse({"source": path}), [Window()], Columns(), Ledger(None))
+        self._intake = Intake(Source.parse({"source": path}), [Window()], Columns.parse({}), Ledger(None))
         rows = spread_rows(self._intake, self._intake.columns)
         if rows is None:
             raise InputError(f"{path} has no rows.")
@@ -19,5 +19,5 @@ class Preview:
 
     def date_format(self, column: str, declared: str | None) -> str | None:
         """As a run would settle it, from every row. Raises `InputError` where a run would."""
-        roles = Columns(time=column, date_format=declared)
+        roles = Columns.parse({"time": column, "date_format": declared})
         return settle_formats([survey(reader, roles) for reader in self._intake.needed], roles)[column]
