@@ -40,7 +40,7 @@ def by_days(tables: Iterable[pa.Table], size: int, time: str | None) -> Iterator
         )
         dated = days[days != NO_DAY]
         in_order = bool((dated[1:] >= dated[:-1]).all())
-        starts = np.flatnonzero(days[1:] != days[:-1]) + 1 if in_order else []
+        starts = np.flatnonzero((days[1:] != days[:-1]) & in_order) + 1
         for start, end in pairwise([0, *starts, table.num_rows]):
             day = int(days[start])
             new_stretch = in_order and day // _DAYS_IN_A_PART != last // _DAYS_IN_A_PART
