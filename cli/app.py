@@ -1,5 +1,7 @@
 """The `driftline` command: its subcommands, and how a failure becomes an exit status."""
 
+import atexit
+import gc
 import os
 import sys
 import traceback
@@ -58,6 +60,11 @@ def _driftline(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 2 for bad input and 1 for any other failure, after one message that holds no secret."""
+    if arguments is None:
+        # Imports make a million lasting objects. Searching them for cycles, then and again at exit,
+        # is a quarter of a small run.
+        gc.set_threshold(200_000, 20, 20)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="driftline")
     except Exception as error:
