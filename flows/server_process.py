@@ -9,8 +9,10 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 _GRACE_SECONDS = 5
+_serving: list[Any] = []  # the web server, once there is one to shut down in good order
 
 
 def main(folder: Path, port: int, temporary: bool) -> None:
@@ -19,8 +21,7 @@ def main(folder: Path, port: int, temporary: bool) -> None:
     origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
     print(origin, flush=True)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    stop = threading.Event()
-    threading.Thread(target=_follow_parent, args=[stop], daemon=True).start()
+    threading.Thread(target=_follow_parent, daemon=True).start()
 
     gc.disable()  # collecting during imports takes a third of the start-up, and frees nothing
     if temporary:
@@ -39,19 +40,20 @@ def main(folder: Path, port: int, temporary: bool) -> None:
         # By default any web page that the user opens may call the API, and so start processes.
         PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS=f"{origin},{origin.replace('127.0.0.1', 'localhost')}",
     )
-    asyncio.run(_serve(listener, folder, temporary, stop))
+    asyncio.run(_serve(listener, folder, temporary))
     os._exit(0)  # everything is committed, and the parent is waiting
 
 
-def _follow_parent(stop: threading.Event) -> None:
+def _follow_parent() -> None:
     """Stop when the parent closes our input, as the system does for it after `kill -9`."""
     os.read(sys.stdin.fileno(), 1)
-    stop.set()
-    time.sleep(_GRACE_SECONDS)
+    for server in _serving:
+        server.should_exit = True
+        time.sleep(_GRACE_SECONDS)
     os._exit(0)
 
 
-async def _serve(listener: socket.socket, folder: Path, temporary: bool, stop: threading.Event) -> None:
+async def _serve(listener: socket.socket, folder: Path, temporary: bool) -> None:
     import uvicorn
     from locket import lock_file
     from prefect.server.api.server import create_app
@@ -62,12 +64,7 @@ async def _serve(listener: socket.socket, folder: Path, temporary: bool, stop: t
     gc.freeze()
     gc.enable()
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1))
-
-    def relay() -> None:
-        stop.wait()
-        server.should_exit = True
-
-    threading.Thread(target=relay, daemon=True).start()
+    _serving.append(server)
     await server.serve([listener])
 
 
