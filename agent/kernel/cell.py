@@ -38,14 +38,15 @@ class Cell(BaseModel):
     status: Literal["ok", "error", "timeout", "lost"] = "ok"
     output: str = ""
     result: str = ""
-    tables: list[Table] = Field([], max_length=10)
+    tables: list[Table] = Field(default=[], max_length=10)
     error: str = ""
-    notes: list[str] = Field([], max_length=10)
-    images: list[Annotated[Base64Bytes, AfterValidator(_png)]] = Field([], max_length=4)
+    notes: list[str] = Field(default=[], max_length=10)
+    images: list[Annotated[Base64Bytes, AfterValidator(_png)]] = Field(default=[], max_length=4)
 
     def as_json(self, max_chars: int) -> dict[str, Any]:
         """The parts that are not empty, with the longest cut until all fit. Images are only counted."""
-        data = self.model_dump(mode="json", exclude={"images"}) | {"images": len(self.images)}
+        data = self.model_dump(mode="json", exclude={"images"})
+        data["images"] = len(self.images)
         data = {key: part for key, part in data.items() if part}
         while (excess := len(to_json(data)) - max_chars) > 0:
             parts = [(data, key) for key in ("output", "result", "error") if data.get(key, CUT) != CUT]

@@ -23,7 +23,6 @@ from .shelf import Shelf
 GRACE_S = 2.0  # for an interrupted cell to stop
 _START_S = 30.0
 _POLL_S = 0.02
-_CLEARED = ("scratch", "tmp")  # by a reset, which keeps installed packages
 _GONE = "The state is gone: the next cell starts with no variables or imports."
 
 
@@ -33,8 +32,8 @@ class KernelSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="DRIFTLINE_KERNEL_", env_ignore_empty=True, frozen=True)
 
     sandbox: bool = True
-    memory_mb: int = Field(4096, ge=64, le=1 << 30)
-    timeout_s: float | None = Field(None, gt=0, allow_inf_nan=False)  # None: the agent's `tool_timeout_s`
+    memory_mb: int = Field(default=4096, ge=64, le=1 << 30)
+    timeout_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)  # else `tool_timeout_s`
 
     @classmethod
     def read(cls) -> Self:
@@ -89,8 +88,7 @@ class Kernel:
                 raise Cancelled
             if request.reset:
                 self._discard()
-                for name in _CLEARED:
-                    shutil.rmtree(Path(self._folder.name, name), ignore_errors=True)
+                shutil.rmtree(Path(self._folder.name, "scratch"), ignore_errors=True)
             cell = self._attempt(request)
             if self._loss_untold and not request.reset:
                 cell.notes.append("An earlier cell would not stop, so the state from before it is gone.")
@@ -120,7 +118,7 @@ class Kernel:
 
     def _start(self, max_chars: int) -> Process:
         folder = Path(self._folder.name)
-        for name in (*_CLEARED, "packages"):
+        for name in ("scratch", "packages"):
             (folder / name).mkdir(exist_ok=True)
         self._process = Process(folder, self.settings.memory_mb << 20, sandboxed=not self.why_on_host)
         self._process.output_cap = max_chars

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic_core import from_json
@@ -26,7 +27,9 @@ class Process:
     def __init__(self, folder: Path, memory: int, *, sandboxed: bool) -> None:
         lifeline, held = os.pipe()
         self._lifeline = os.fdopen(held, "wb", buffering=0)
-        orders = sandbox.launch(folder, memory, sandboxed=sandboxed)
+        # New each time: bubblewrap may make mount points in it, and must find nothing that a cell left.
+        self._tmp = TemporaryDirectory(dir=folder, ignore_cleanup_errors=True)
+        orders = sandbox.launch(folder, self._tmp.name, memory, sandboxed=sandboxed)
         orders |= {"folder": str(folder), "memory": memory, "lifeline": lifeline}
         try:
             self._warden = subprocess.Popen(
@@ -95,7 +98,7 @@ class Process:
 
     def close(self) -> None:
         self.stop()
-        with self._warden, self._lifeline:
+        with self._tmp, self._warden, self._lifeline:
             self._selector.close()
 
     def _write(self) -> None:

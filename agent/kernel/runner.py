@@ -25,7 +25,7 @@ import timeit
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
@@ -201,7 +201,7 @@ class Runner:
         self.outcome = {"tables": [], "images": [], "notes": []}
         self.cells += 1
         process = os.getpid()
-        for step in (lambda: self.execute(code), self.capture_figures):
+        for step in (partial(self.execute, code), self.capture_figures):
             try:
                 try:
                     self.channel.in_cell = True
@@ -358,7 +358,8 @@ def time_it(line: str, body: str, names: dict[str, Any]) -> None:
 def main(memory: int, sites: list[str], **places: Any) -> None:
     channel = Channel()
     # Not RLIMIT_AS: Polars and BLAS reserve far more addresses than they use.
-    for limit, size in ((resource.RLIMIT_DATA, memory), (resource.RLIMIT_CORE, 0)):
+    limits = {resource.RLIMIT_DATA: memory, resource.RLIMIT_FSIZE: memory, resource.RLIMIT_CORE: 0}
+    for limit, size in limits.items():
         with suppress(ValueError):  # a lower limit is in force already
             resource.setrlimit(limit, (size, size))
     for folder in sites:

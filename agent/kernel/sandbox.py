@@ -33,7 +33,7 @@ def _try(bwrap: str) -> str | None:
     return f"bubblewrap does not work here: {said}" if tried.returncode else None
 
 
-def launch(folder: Path, memory: int, *, sandboxed: bool) -> dict[str, Any]:
+def launch(folder: Path, tmp: str, memory: int, *, sandboxed: bool) -> dict[str, Any]:
     """The runner's command, environment and working folder. `folder` is the kernel's own."""
     seen = _INSIDE if sandboxed else folder
     options = {
@@ -47,9 +47,9 @@ def launch(folder: Path, memory: int, *, sandboxed: bool) -> dict[str, Any]:
     command = [sys.executable, "-u", "-I", "-X", "utf8", str(runner), json.dumps(options)]
     if sandboxed:
         mounts = [
-            *("--bind", folder / "tmp", "/tmp"),  # first, since the environment may be under /tmp
+            *("--bind", tmp, "/tmp"),  # first, since the environment may be under /tmp
             *_isolation(),
-            *("--bind", folder / "tmp", "/dev/shm"),
+            *("--bind", tmp, "/dev/shm"),
             *("--bind", folder / "scratch", seen / "scratch"),
             *("--bind", folder / "packages", seen / "packages"),
             *("--ro-bind", folder / "shelf", seen / "shelf"),
@@ -60,7 +60,7 @@ def launch(folder: Path, memory: int, *, sandboxed: bool) -> dict[str, Any]:
     environment = {
         "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin",
         "HOME": str(seen / "scratch"),
-        "TMPDIR": "/tmp" if sandboxed else str(folder / "tmp"),
+        "TMPDIR": "/tmp" if sandboxed else tmp,
         "LANG": "C.UTF-8",
         "MPL_IGNORE_SYSTEM_FONTS": "1",  # each kernel would index them anew
         "OPENBLAS_NUM_THREADS": "1",  # each thread's buffer would count against the memory cap
