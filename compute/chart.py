@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple
+from unicodedata import east_asian_width
 
 import polars as pl
 
@@ -16,7 +17,7 @@ INK, MUTED, RULE, BLUE, PALE = "#18212f", "#5c6675", "#e3e7ed", "#1f5fa8", "#c3c
 # Pixels: a row's height, and where the bars and the dots begin and how far they reach.
 _WIDTH, _TOP, _ROW = 480, 40, 21
 _BARS, _BAR_REACH, _DOTS, _DOT_REACH = 124, 104, 326, 58
-_LONGEST_LABEL = 20
+_LONGEST_LABEL = 26
 _FONTS = "Segoe UI,Roboto,Helvetica,Arial,sans-serif"
 
 
@@ -147,10 +148,14 @@ def _figures(pairs: Pairs, middles: Iterable[int], right: int) -> str:
 
 
 def _label(label: str, y: int) -> str:
-    shown = _text(label)
-    if len(label) > _LONGEST_LABEL:  # long categories often differ at their ends
-        shown = f"{_text(label[:11])}…{_text(label[-8:])}<title>{shown}</title>"
-    return f'<text y="{y + 4}">{shown}</text>'
+    """A label that is too wide is squeezed and, past a point, cut in the middle: ends tell most apart."""
+    shown, fit = _text(label), ""
+    if len(label) > _LONGEST_LABEL:
+        shown = f"{_text(label[:14])}…{_text(label[-10:])}<title>{shown}</title>"
+    pixels = (12 if east_asian_width(each) in "WF" else 8.5 if each.isupper() else 6 for each in label)
+    if sum(islice(pixels, _LONGEST_LABEL)) > _BARS - 4:
+        fit = f' textLength="{_BARS - 4}" lengthAdjust="spacingAndGlyphs"'
+    return f'<text y="{y + 4}"{fit}>{shown}</text>'
 
 
 def _text(text: str) -> str:

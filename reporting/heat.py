@@ -11,12 +11,12 @@ import polars as pl
 from ..compute.overview import LEVEL, LEVELS
 from ..compute.periods import day_number, period_name
 from ..compute.report import Report
-from ..compute.settings import AlertSettings
+from ..compute.settings import Thresholds
 
 # Past these a map pools its columns and drops its calmest rows, so that the page stays quick to open.
 MOST_COLUMNS, MOST_CELLS = 92, 30_000
 MISSING_STEPS = (0.03, 0.10, 0.25, 0.50)
-CHANCE = 0.01
+CHANCE = 0.01  # of a healthy feature having any shaded period
 
 _ROOM_FOR_NUMBERS, _MOST_TICKS = 16, 7
 _NO_CELL = "<td class=none>"
@@ -46,7 +46,7 @@ class HeatMap:
 
 
 def psi_thresholds(report: Report) -> tuple[float, float]:
-    given = AlertSettings().model_dump() | report.metadata.get("parameters", {}).get("alerts", {})
+    given = Thresholds().model_dump() | report.metadata.get("parameters", {}).get("alerts", {})
     return given["psi_warning"], given["psi_critical"]
 
 
@@ -64,7 +64,7 @@ def psi_map(report: Report, features: Sequence[str]) -> HeatMap | None:
         broken=pl.col("status").is_in(["absent", "retyped"]),
         none=psi.is_null(),
         thin=pl.col("status") == "too_few_rows",
-        calm=(psi < warning) | (pl.col("p_value") > CHANCE),
+        calm=(psi < warning) | (pl.col("p_value") > CHANCE / trend["period"].n_unique()),
         high=psi >= critical,
         raised=pl.lit(True),
     )

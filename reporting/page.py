@@ -82,7 +82,7 @@ def _close_ups(report: Report) -> dict[str, tuple[str, str]]:
     narrow = alerts.filter((pl.col("period") != "all") | (pl.col("segment") != "all"))
     first = narrow.unique("feature", keep="first", maintain_order=True).head(_MOST_CLOSE_UPS)
     bins = report.table("bins").join(first, on="feature", how="semi", maintain_order="left")
-    found = {}
+    found: dict[str, tuple[str, str]] = {}
     for (period, segment), group in first.group_by("period", "segment"):
         where = [f"{period} period" if period == "latest" else period] * (period != "all")
         where += [segment] * (segment != "all")
