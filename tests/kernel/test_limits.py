@@ -109,6 +109,17 @@ def test_memory_is_capped(session, monkeypatch):
     assert cell.status == "lost" and "more than its 100 MB" in cell.notes[0]
 
 
+def test_memory_that_polars_has_freed_does_not_count(monkeypatch):
+    monkeypatch.setenv("DRIFTLINE_KERNEL_MEMORY_MB", "1000")
+    with Session() as own:
+        value(
+            own,
+            "import polars as pl\nfor mb in 80, 240, 400, 160, 480, 560: pl.int_range(mb << 17, eager=True)",
+        )
+        cell = own.eval("pl.int_range(2000 << 17, eager=True)")
+    assert cell.status == "lost" and "1,000 MB" in cell.notes[0]
+
+
 @pytest.mark.parametrize("name", ["MEMORY_MB", "TIMEOUT_S", "SANDBOX"])
 def test_a_bad_setting_is_named(name, monkeypatch):
     monkeypatch.setenv(f"DRIFTLINE_KERNEL_{name}", "-2")
