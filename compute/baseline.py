@@ -117,9 +117,9 @@ def _fit_feature(name: str, chunks: Chunks, sample: Sample, categorical: bool, j
         tally = category_tally(chunks(), blank, columns.weight)
         # Text that no value of the benchmark can settle follows what the settings expect of it.
         expected = settings.cuts is not None or name == columns.score
-        numbers = (
-            is_numeric_text(tally["label"].to_arrow(), tally["rows"].to_numpy()) if len(tally) else expected
-        )
+        numbers = expected or any(not isinstance(value, str) for value in special)
+        if len(tally):
+            numbers = is_numeric_text(tally["label"].to_arrow(), tally["rows"].to_numpy())
         if categorical or not (numbers and all(is_text(kind) or is_number_type(kind) for kind in types)):
             if expected:
                 role = "is the score" if name == columns.score else "has cuts"
@@ -170,13 +170,11 @@ def _fit_ranges(blank: Binning, chunks: Chunks, rows: int, job: Job) -> Binning:
     optimal = analysis.method == "optimal" and declared is None
     n_bins = max(_FINE_BINS, analysis.n_bins) if optimal else analysis.n_bins
     cuts = fit_edges(passes, rows, n_bins, uniform=analysis.method == "uniform")
-    low, high, weights = cuts.distribution.arrays
+    low, high, _ = cuts.distribution.arrays
     binning = replace(blank, edges=cuts.edges, alone=cuts.alone)
     if len(low):
-        single = weights if low is high else weights * (low == high)
         center = cuts.edges[len(cuts.edges) // 2] if len(low) > 1 else float(low[0])
-        top = float(low[single.argmax()])
-        binning = replace(binning, low=float(low[0]), high=float(high[-1]), center=center, top=top)
+        binning = replace(binning, low=float(low[0]), high=float(high[-1]), center=center, top=cuts.top)
     if declared is not None:
         return replace(binning, edges=declared, alone=[], declared=True)
     if optimal and len(low) > 1:

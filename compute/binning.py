@@ -31,7 +31,7 @@ class Binning:
     # The benchmark's categories in `other`; None where they are too many to call any value new.
     tail: list[str] | None = None
     singletons: int = 0  # categories seen once: they predict how many new ones a healthy sample brings
-    # The benchmark's range, median and most frequent value.
+    # The benchmark's range, a value near its median, and its most frequent value if any is frequent.
     low: float | None = None
     high: float | None = None
     center: float = 0.0

@@ -13,6 +13,8 @@ Passes = Callable[[], Iterable[tuple[Floats, Floats | None]]]
 
 # The most values that a fit sorts at once.
 IN_MEMORY = 1_000_000
+TOP_SHARE = 0.01
+_OUTLINE = 512
 _FLOAT32_ROUNDING = 2.0**-23
 _TINY = float(np.finfo(np.float32).smallest_subnormal)
 
@@ -24,25 +26,6 @@ class Distribution:
     low: Floats
     high: Floats
     weight: Floats
-
-    @classmethod
-    def of(cls, values: Floats, weights: Floats | None, dropped_bits: int = 0) -> Self:
-        """Values that agree but for their last `dropped_bits` share a bucket."""
-        if weights is None:
-            values = np.sort(values)
-        else:
-            order = np.flatnonzero(weights)
-            order = order[np.argsort(values[order])]
-            values, weights = values[order], weights[order]
-        finite = slice(values.searchsorted(-np.inf, "right"), values.searchsorted(np.inf))
-        values = values[finite]
-        starts = run_starts(values.view(np.int64) >> dropped_bits if dropped_bits else values)
-        if weights is None and len(starts) == len(values):
-            return cls(values, values, np.ones(len(values)))
-        ends = np.append(starts[1:], len(values))[: len(starts)]
-        weight = ends - starts if weights is None else np.add.reduceat(weights[finite], starts)
-        low = values[starts]
-        return cls(low, values[ends - 1] if dropped_bits else low, weight.astype(np.float64))
 
     def merged(self, other: Self, dropped_bits: int = 0) -> Self:
         low, high, weight = (np.concatenate(pair) for pair in zip(self.arrays, other.arrays, strict=True))
@@ -71,37 +54,86 @@ class Cuts:
     distribution: Distribution
     consulted: Ints  # the buckets that must hold one value each for these edges to be exact
 
+    @property
+    def top(self) -> float | None:
+        """The most frequent value, if it is frequent at all."""
+        low, _, weight = self.distribution.arrays
+        return float(low[weight.argmax()]) if len(low) and weight.max() >= TOP_SHARE * weight.sum() else None
+
+
+class _Sorted:
+    """The finite values of a column, or of a chunk, in order."""
+
+    def __init__(self, values: Floats, weights: Floats | None) -> None:
+        if weights is None:
+            values.sort()
+        else:
+            order = np.flatnonzero(weights)
+            order = order[np.argsort(values[order])]
+            values, weights = values[order], weights[order]
+        finite = slice(values.searchsorted(-np.inf, "right"), values.searchsorted(np.inf))
+        self.values, self.weights = values[finite], None if weights is None else weights[finite]
+
+    def outline(self) -> Distribution:
+        """A bucket for each of some evenly spread values, and one for all that lies between two."""
+        marks = self.values[:: len(self.values) // _OUTLINE + 1]
+        starts = np.union1d(self.values.searchsorted(marks), self.values.searchsorted(marks, "right"))
+        return self._buckets(starts[starts < len(self.values)])
+
+    def buckets(self, dropped_bits: int = 0) -> Distribution:
+        """Values that agree but for their last `dropped_bits` share a bucket."""
+        return self._buckets(run_starts(self.values.view(np.int64) >> dropped_bits))
+
+    def within(self, low: Floats, high: Floats) -> Distribution:
+        bounds = zip(self.values.searchsorted(low), self.values.searchsorted(high, "right"), strict=True)
+        rows = np.concatenate([np.arange(first, stop) for first, stop in bounds])
+        return _Sorted(self.values[rows], None if self.weights is None else self.weights[rows]).buckets()
+
+    def _buckets(self, starts: Ints) -> Distribution:
+        stops = np.append(starts[1:], len(self.values))[: len(starts)]
+        weight = stops - starts if self.weights is None else np.add.reduceat(self.weights, starts)
+        return Distribution(self.values[starts], self.values[stops - 1], weight.astype(np.float64))
+
 
 def fit_edges(passes: Passes, rows: int, n_bins: int, uniform: bool = False) -> Cuts:
-    """Edges that are the same whether the column was sorted whole or narrowed down in a few passes."""
-    if rows <= IN_MEMORY:
-        values, weights = zip(*passes(), strict=True)
-        joined = None if weights[0] is None else np.concatenate(weights)
-        return _cut(Distribution.of(np.concatenate(values), joined), n_bins, uniform)
-    distribution = _collect(passes, 44, None)
+    """Start from coarse buckets, and split those that the edges depend on until each holds one value."""
+    column = _sorted_whole(passes, rows) if rows <= IN_MEMORY else None
+    distribution = column.outline() if column else _collect(passes, 44, None)
     while True:
         cuts = _cut(distribution, n_bins, uniform)
         low, high, weight = distribution.arrays
-        coarse = np.zeros(len(low), np.bool_)
+        coarse = weight >= TOP_SHARE * weight.sum()
         coarse[cuts.consulted] = True
         coarse &= low < high
         if not coarse.any():
             return cuts
-        widest = int((low[coarse].view(np.int64) ^ high[coarse].view(np.int64)).max()).bit_length()
-        few = weight[coarse].sum() / weight.sum() * rows <= IN_MEMORY
-        finer = _collect(passes, 0 if few else max(widest - 16, 0), (low[coarse], high[coarse]))
+        if column:
+            finer = column.within(low[coarse], high[coarse])
+        else:
+            widest = int((low[coarse].view(np.int64) ^ high[coarse].view(np.int64)).max()).bit_length()
+            few = weight[coarse].sum() / weight.sum() * rows <= IN_MEMORY
+            finer = _collect(passes, 0 if few else max(widest - 16, 0), (low[coarse], high[coarse]))
         distribution = Distribution(low[~coarse], high[~coarse], weight[~coarse]).merged(finer)
 
 
+def _sorted_whole(passes: Passes, rows: int) -> _Sorted:
+    column, filled, weights = np.empty(rows), 0, []
+    for values, chunk_weights in passes():
+        column[filled : filled + len(values)] = values
+        filled += len(values)
+        weights += [] if chunk_weights is None else [chunk_weights]
+    return _Sorted(column, np.concatenate(weights) if weights else None)
+
+
 def _collect(passes: Passes, dropped_bits: int, inside: tuple[Floats, Floats] | None) -> Distribution:
-    total = Distribution.of(np.empty(0), None)
+    total = Distribution(np.empty(0), np.empty(0), np.empty(0))
     for values, weights in passes():
         if inside:
             wanted = np.zeros(len(values), np.bool_)
             for low, high in zip(*inside, strict=True):
                 wanted |= (values >= low) & (values <= high)
             values, weights = values[wanted], None if weights is None else weights[wanted]
-        total = total.merged(Distribution.of(values, weights, dropped_bits), dropped_bits)
+        total = total.merged(_Sorted(values, weights).buckets(dropped_bits), dropped_bits)
     return total
 
 

@@ -41,7 +41,8 @@ class Side:
         self.is_known = self.is_good | self.is_bad
         self.daily = cells.by_day(self.days)
         self.totals = counts.sums[: len(Total)]
-        self._summed: dict[str, tuple[Floats, Floats]] = {}
+        self._summed = {"cell": (counts.sums, counts.extremes)}
+        self._features: dict[tuple[int, str], FeatureSums] = {}
 
     def total(self, grouping: Grouping, wanted: Mask | None = None) -> Floats:
         """[Total, group]"""
@@ -68,8 +69,11 @@ class Side:
 
     def feature(self, index: int, by: str) -> FeatureSums:
         """A feature's sums by `cell`, `day`, `slice`, or by slice over its `good` or `bad` rows."""
-        if by == "cell":
-            return self.layout.feature(index, self.counts.sums, self.counts.extremes)
+        if (index, by) not in self._features:
+            self._features[index, by] = self.layout.feature(index, *self._sums(by))
+        return self._features[index, by]
+
+    def _sums(self, by: str) -> tuple[Floats, Floats]:
         if by not in self._summed:
             outcome = {"good": self.is_good, "bad": self.is_bad}.get(by)
             grouping = (
@@ -77,7 +81,7 @@ class Side:
             )
             extremes = self.counts.extremes if outcome is None else self.counts.extremes[:0]
             self._summed[by] = grouping.sum(self.counts.sums), grouping.minimum(extremes)
-        return self.layout.feature(index, *self._summed[by])
+        return self._summed[by]
 
 
 def first_that_holds(**conditions: Array) -> Array:

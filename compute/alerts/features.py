@@ -5,6 +5,7 @@ import numpy as np
 from .. import measures
 from ..arrays import Floats, Mask, ratio
 from ..counts import FeatureSums, Tally, Total
+from ..edges import TOP_SHARE
 from ..measures import FEWEST_TO_JUDGE, FEWEST_TO_SHOW
 from ..periods import Span
 from ..settings import Thresholds
@@ -254,7 +255,7 @@ def _stuck(evidence: Evidence, feature: Feature) -> None:
         top = feature.then.tallies[Tally.TOP, 0] * ratio(
             usual.sum(), feature.then.weights[0, : binning.ordinary].sum()
         )
-        held = min(usual[at], top) if binning.numeric else usual[at]
+        held = min(usual[at], max(top, TOP_SHARE * usual.sum())) if binning.numeric else usual[at]
         return float(fisher(np.array(streak - 1), np.array(streak - 1), held, usual.sum())), float(
             held / usual.sum()
         )

@@ -152,9 +152,7 @@ def _absent(evidence: Evidence, series: Series, expected: Floats, absence: Float
     if least <= CLEARING_P:
         lost = np.concatenate([working[a:b] for p, a, b in gaps if p <= max(least, 1e-4)])
         first, last = series.first_day(lost[0]), series.first_day(lost[-1])
-        dates = (
-            when(first, last, False) if len(lost) == 1 else f", between {to_date(first)} and {to_date(last)}"
-        )
+        dates = f": {to_date(first)}" if len(lost) == 1 else f", between {to_date(first)} and {to_date(last)}"
         message = f"No data arrived for {counted(len(lost), series.unit)} that should have rows{dates}."
         severity, threshold = grade(len(lost), 1, 3)
         evidence.add(

@@ -157,7 +157,7 @@ def examine_score(evidence: Evidence, performance: Performance) -> None:
 def _weakest(
     comparison: Comparison, judged: Mask, fall: Floats, variance: Floats, bar: float
 ) -> tuple[int, float] | None:
-    """The slice whose AUC has fallen most surely, the whole table before a segment, and the rule's p-value."""
+    """The slice whose AUC has fallen most surely, the whole table first, and the rule's p-value."""
     judged = judged & ~comparison.slices.partial
     p_values = np.where(judged & (fall >= bar), 2 * normal_tail(fall / np.sqrt(variance)) * judged.sum(), 1)
     if not (least := float(np.nanmin(p_values))) <= CLEARING_P:
