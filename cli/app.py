@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 import traceback
@@ -11,7 +12,7 @@ from typing import Annotated
 import typer
 
 from ..compute.errors import InputError
-from . import chat, reports, runs, upkeep
+from . import ask, chat, reports, runs, upkeep
 from .terminal import say
 
 COMMANDS: list[Callable[..., None]] = [
@@ -23,10 +24,12 @@ COMMANDS: list[Callable[..., None]] = [
     reports.reports,
     reports.show,
     reports.export,
+    ask.ask,
     chat.chat,
     chat.trace,
     upkeep.ack,
     upkeep.prune,
+    ask.eval,
 ]
 
 app = typer.Typer(
@@ -39,6 +42,7 @@ app = typer.Typer(
 )
 for command in COMMANDS:
     app.command()(command)
+app.add_typer(ask.memory, name="memory")
 
 
 def _print_version(wanted: bool) -> None:
@@ -65,6 +69,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # is a quarter of a small run.
         gc.set_threshold(200_000, 20, 20)
         atexit.register(gc.freeze)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # a legacy code page has no sparklines
     try:
         app(arguments, prog_name="driftline")
     except Exception as error:

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,7 +19,7 @@ def date_option(name: str, meaning: str) -> Any:
 
 
 def _day(text: str) -> date:
-    try:
-        return date.fromisoformat(text)
-    except ValueError:
-        raise typer.BadParameter(f"{text!r} is not a date such as 2026-08-31") from None
+    with suppress(ValueError):
+        if (day := date.fromisoformat(text)).year > 1000:  # windows reach back from it
+            return day
+    raise typer.BadParameter(f"{text!r} is not a date such as 2026-08-31")
