@@ -194,6 +194,9 @@ def _local_cluster(stack: ExitStack, scratch: Path, cells: int) -> Any:
     workers = -(-CPU_COUNT // _THREADS_PER_PROCESS) if cells >= _WORTH_PROCESSES else 1
     threads = min(CPU_COUNT, _THREADS_PER_PROCESS)
     stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ.POLARS_MAX_THREADS": threads}))
+    log = logging.getLogger("distributed")  # silence_logs misses the handlers that Prefect adds
+    stack.callback(log.setLevel, log.level)
+    log.setLevel(logging.ERROR)
     local = LocalCluster(
         n_workers=workers,
         threads_per_worker=threads,

@@ -62,7 +62,7 @@ class _SelfServingFlow(Flow[..., str]):
     """A flow that starts Driftline's temporary server when it is called with none set."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if get_current_settings().api.url:
+        if get_current_settings().api.url or flow_run.id:  # a subflow stays with its parent's server
             return super().__call__(*args, **kwargs)
         with own_server() as server, server.connected():
             return super().__call__(*args, **kwargs)

@@ -1,7 +1,5 @@
 """The monitor file: what to compare, how, when, and whom to tell."""
 
-import hashlib
-import json
 import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -33,13 +31,13 @@ class Monitor(Section):
     model_version: str | None = Field(None, coerce_numbers_to_str=True)
     current: Source
     benchmark: Source
-    columns: Columns = Field(default_factory=Columns)
+    columns: Columns = Field(default_factory=Columns.model_construct)
     features: dict[str, FeatureSettings] = Field(default_factory=dict)
-    analysis: Analysis = Field(default_factory=Analysis)
-    alerts: AlertSettings = Field(default_factory=AlertSettings)
+    analysis: Analysis = Field(default_factory=Analysis.model_construct)
+    alerts: AlertSettings = Field(default_factory=AlertSettings.model_construct)
     budget: dict[str, Any] = Field(default_factory=dict)
     schedule: Schedule = Field(default_factory=Schedule)
-    agent: AgentSettings = Field(default_factory=AgentSettings)
+    agent: AgentSettings = Field(default_factory=AgentSettings.model_construct)
     notify: Notify = Field(default_factory=Notify)
 
     _file: Path | None = PrivateAttr(None)
@@ -85,6 +83,8 @@ class Monitor(Section):
     @property
     def series(self) -> str:
         """Reports share a series for as long as their alerts can be compared."""
+        from ..compute.cache import digest  # here, so that a file is checked before NumPy loads
+
         return digest(self.benchmark.model_dump(mode="json", exclude_defaults=True), self.model_version)
 
     def run_date(self, moment: datetime | None = None) -> date:
@@ -130,7 +130,3 @@ def read_keys(file: str | Path) -> dict[str, Any]:
         escapes = "\\" in str(error) or "hex value" in str(error)
         hint = " Put a Windows path in 'single quotes', or write it with /." if escapes else ""
         raise InputError(f"{file} is not valid TOML: {error}.{hint}") from None
-
-
-def digest(*values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:32]

@@ -9,7 +9,7 @@ from datetime import date
 from typing import Any
 
 from ..agent.nightly import narrate
-from ..compute.cache import code_version
+from ..compute.cache import code_version, digest
 from ..compute.engine import cluster, in_background
 from ..compute.errors import InputError
 from ..compute.findings import write_findings
@@ -19,7 +19,7 @@ from ..reporting import export, load_history
 from ..storage.environment import Settings, scrub
 from ..storage.snapshots import SnapshotPair, Snapshots
 from ..storage.store import Store
-from .monitor_file import Monitor, digest
+from .monitor_file import Monitor
 from .notify import Notify, notify_failure, notify_report
 
 STAGES = ("snapshot", "compute", "save", "narrate", "notify", "export")

@@ -119,6 +119,21 @@ def test_each_stage_is_a_task_and_the_findings_are_an_artifact(connected, tmp_pa
     assert "income" in artifact["data"]
 
 
+def test_the_lending_club_figures_reach_a_new_process(connected, public_data):
+    source = str(public_data / "lending_club_2018.csv.gz")
+    run_monitor(
+        {
+            "name": "club",
+            "current": {"source": source, "start": "2018-07-01"},
+            "benchmark": {"source": source, "end": "2018-06-30"},
+            "columns": {"time": "issue_d", "target": "loan_status", "features": ["grade", "term"]},
+        }
+    )
+    shown = subprocess.check_output(command("driftline", "show", "latest"), text=True)
+    for figure in ("8,904 rows", "22,862", "1,862 bads", "0.0138", "0.0004"):
+        assert figure in shown
+
+
 def test_a_late_run_covers_the_days_of_its_scheduled_time(connected, tmp_path):
     from prefect import get_client
     from prefect.flow_engine import run_flow
@@ -194,7 +209,8 @@ def test_prefect_yaml_deploys_to_a_real_worker_that_runs_on_demand(site, tmp_pat
     assert store.load("loans").as_of == AS_OF
 
 
-def test_serve_refuses_what_it_cannot_serve(site, tmp_path):
+def test_serve_refuses_what_it_cannot_serve(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)  # this process keeps its own handlers
     file = write_monitor(tmp_path)
     assert "same name" in driftline("serve", file, file).err
     assert "--port" in driftline("serve", file, "--port", httpx.URL(site.url).port).err
