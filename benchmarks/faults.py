@@ -1,7 +1,7 @@
 """Break runs on purpose, and check that nothing is lost.
 
     python benchmarks/faults.py             # 30 kills, and each other fault once
-    python benchmarks/faults.py --kills 2   # a short version
+    python benchmarks/faults.py --kills 4   # a short version
 
 After each fault the store must hold whole reports only, and the next run must succeed with the tables of an
 undisturbed run and no duplicate. It needs the development dependencies and PostgreSQL's server programs.
@@ -18,8 +18,10 @@ import time
 from contextlib import contextmanager
 from datetime import date
 from functools import partial
+from itertools import product
 from pathlib import Path
 
+import psutil
 import psycopg
 from distributed import Client
 from polars.testing import assert_frame_equal
@@ -74,15 +76,32 @@ def finish(process, *statuses):
     return errors.strip().rpartition("\n")[2]
 
 
+def let_work(process, seconds=float("inf")):
+    """Let a run use so much more CPU time, or end. A busy machine would stretch any other clock."""
+    watched = psutil.Process(process.pid)
+    began, used = sum(watched.cpu_times()[:2]), 0.0
+    while used < seconds and process.poll() is None:
+        used = sum(watched.cpu_times()[:2]) - began
+        time.sleep(0.005)
+    return used
+
+
+def reach(process, stage):
+    next(line for line in process.stderr if line.startswith(stage))
+
+
 @contextmanager
-def kill_the_run(trial, *, seconds, options):
+def kill_the_run(trial, *, stage, seconds, options):
     trial.options = options
     process = trial.start()
-    time.sleep(seconds)
+    reach(process, stage)
+    let_work(process, seconds)
     members = family(process)
     process.kill()
     killed = process.wait() < 0
-    yield f"after {seconds:.1f} s {' '.join(options)}" + ("" if killed else " (it had finished)")
+    yield f"{seconds:.2f} s of CPU after the {stage} began {' '.join(options)}" + (
+        "" if killed else " (it had finished)"
+    )
     wait_for(lambda: not any(map(alive, members)), 30)  # no orphan stays
 
 
@@ -155,20 +174,24 @@ def main():
     moments = random.Random(given.seed)
     with tempfile.TemporaryDirectory(prefix="driftline-faults-") as folder:
         monitor = write_demo(Path(folder) / "book", AS_OF, rows_per_day=100)
+        # The save and what follows it are brief, so half of the kills are timed from there.
         modes = []
-        for options in (["--no-prefect"], []):
-            calm, began = Trial(monitor, folder), time.monotonic()
+        for options, stage in product([["--no-prefect"], []], ["snapshot", "save"]):
+            calm = Trial(monitor, folder)
             calm.options = options
-            finish(calm.start(), 0)
-            modes.append((options, time.monotonic() - began))
+            process = calm.start()
+            reach(process, stage)
+            modes.append((options, stage, let_work(process)))
+            finish(process, 0)
         [expected] = calm.reports()
 
         faults = [
             partial(fault) for fault in (kill_a_worker, stop_postgresql, fill_the_disk, run_twice_at_once)
         ]
         for kill in range(given.kills):
-            options, seconds = modes[kill % 2]
-            faults.append(partial(kill_the_run, seconds=moments.uniform(0.15, 1) * seconds, options=options))
+            options, stage, seconds = modes[kill % len(modes)]
+            seconds *= moments.uniform(0, 0.9)
+            faults.append(partial(kill_the_run, stage=stage, seconds=seconds, options=options))
         for fault in faults:
             trial = Trial(monitor, folder)
             with fault(trial) as what_happened:
