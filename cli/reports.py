@@ -109,8 +109,6 @@ def print_report(report: Report) -> None:
         screen.print(inert(finding["text"]), width=100, soft_wrap=not screen.is_terminal)
     if note := narration_note(report):
         say(f"\n{note}", "dim")
-    if reason := report.metadata.get("narration", {}).get("reason"):
-        say(f"\nThese findings are the rules', not the model's: {reason}", "dim")
     features = _features(report)
     say()
     print_table(features[:_FEATURES_SHOWN], rates=["missing", "was"])

@@ -70,7 +70,7 @@ def test_the_model_is_asked_once_and_its_failure_loses_nothing(tmp_path, monkeyp
         assert [run(file).status, run(file).status] == [0, 0]
         assert len(model.requests) == 1
     assert set(Store().load("latest").tables["findings"]["author"]) == {"rules"}
-    assert "not the model's" in driftline("show").out
+    assert driftline("show").out.count(Store().load("latest").metadata["narration"]["reason"]) == 1
 
 
 def test_an_alert_goes_on_until_a_new_model_version_rebaselines_it(tmp_path):
