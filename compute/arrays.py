@@ -1,6 +1,7 @@
 """Arrow columns as NumPy arrays of numbers or codes, by the type rules in `values`."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,12 @@ def _indices(values: pa.DictionaryArray) -> Array:
 
 def labels_of(declared: Sequence[Value]) -> list[str]:
     """Values from the settings, spelled as `category_labels` spells the data's."""
-    return [category_labels(pa.array([value]))[0].as_py() or "" for value in declared]
+    return [_label_of(value) for value in declared]
+
+
+@lru_cache(4096, typed=True)
+def _label_of(value: Value) -> str:
+    return str(category_labels(pa.array([value]))[0].as_py() or "")
 
 
 def positions(labels: pa.Array, known: Sequence[str] | pa.Array, absent: int) -> Ints:
@@ -83,7 +89,7 @@ def positions(labels: pa.Array, known: Sequence[str] | pa.Array, absent: int) ->
 
 def ratio(part: Array | float, whole: Array | float) -> Floats:
     """part / whole, and NaN where the whole is 0."""
-    return np.asarray(part / np.where(whole != 0, whole, np.nan))
+    return part / np.where(whole, whole, np.nan)
 
 
 def run_starts(ordered: Array) -> Ints:

@@ -33,7 +33,7 @@ def digest(*facts: Any) -> str:
 @cache
 def code_version() -> str:
     """A digest of this package's source: a release number would miss an upgrade from git."""
-    return digest([path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))])
+    return digest([path.read_text("utf-8") for path in sorted(Path(__file__).parent.rglob("*.py"))])
 
 
 def scan_digest(scan: Scan) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import polars as pl
@@ -24,10 +23,11 @@ from .counts import (
     merge_unseen,
 )
 from .outcomes import Outcome, days_of, outcomes_of, weights_of
-from .sample import Chunk, Piece, read
+from .sample import CHUNK_ROWS, Chunk, Piece, read
 from .settings import Columns
 
 _BANDS_PER_UNIT = 1024
+_ZEROS = np.zeros(CHUNK_ROWS)
 
 
 @dataclass(frozen=True)
@@ -52,28 +52,41 @@ def count(pieces: Sequence[Piece], scan: Scan) -> Counts:
     return total
 
 
-@dataclass(frozen=True)
 class _Cells:
-    """The rows of a chunk, told apart by day, outcome and one segment column."""
+    """The rows of a chunk, told apart by day, outcome and one segment column.
 
-    keys: Ints
-    of_row: Ints
-    order: Ints  # rows, cell by cell
-    starts: Ints  # where each cell begins in that order
+    Sums that no measure splits by outcome are made over runs of rows with one day and segment, which needs
+    no scatter and, for rows in date order, no gather. They go to the first cell of the run.
+    """
 
-    @classmethod
-    def of(cls, days: Array, segments: Array, outcomes: Array) -> Self:
-        offset = days.astype(np.intp) - days.min()
-        compact = (offset * (int(segments.max()) + 1) + segments) * len(Outcome) + outcomes
-        if compact.max() < 1 << 16:  # NumPy sorts 16-bit keys by radix
-            order = np.argsort(compact.astype(np.uint16), kind="stable")
-        else:
-            order = np.argsort(compact)
-        starts = run_starts(compact[order])
-        of_row = np.empty(len(order), np.intp)
-        of_row[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
-        first = order[starts]
-        return cls(cell_keys(days[first], segments[first], outcomes[first]), of_row, order, starts)
+    def __init__(self, days: Array, segments: Array, outcomes: Array) -> None:
+        runs = (days.astype(np.intp) - days.min()) * (int(segments.max()) + 1) + segments
+        self.order: Ints | None = None
+        if (runs[1:] < runs[:-1]).any():
+            small = runs.max() < 1 << 16  # NumPy sorts 16-bit keys by radix
+            self.order = np.argsort(runs.astype(np.uint16), kind="stable") if small else np.argsort(runs)
+        self.starts = run_starts(self.in_runs(runs))
+        run = np.repeat(np.arange(len(self.starts)), np.diff(self.starts, append=len(runs)))
+        if self.order is not None:
+            run[self.order] = run.copy()
+        dense = run * len(Outcome) + outcomes
+        rows = np.bincount(dense)
+        used = rows.nonzero()[0]
+        self.of_row, self.rows = (np.cumsum(rows > 0) - 1)[dense], rows[used]
+        self.short_of_row = self.of_row.astype(np.uint16)
+        self.of_run = run_starts(used // len(Outcome))
+        first = (self.starts if self.order is None else self.order[self.starts])[used // len(Outcome)]
+        self.keys = cell_keys(days[first], segments[first], used % len(Outcome))
+
+    def in_runs(self, values: Array) -> Array:
+        return values if self.order is None else values.take(self.order, mode="wrap")  # wrap skips a check
+
+    def slots(self, codes: Array, bins: int) -> Ints:
+        """Each row's place in a matrix of bins × cells."""
+        short = bins * len(self.keys) < 1 << 16  # four times as many fit in a vector instruction
+        slots = np.multiply(codes, len(self.keys), dtype=np.uint16 if short else np.intp, casting="unsafe")
+        slots += self.short_of_row if short else self.of_row
+        return slots.astype(np.intp, copy=False)
 
     def total(self, weights: Array | None, where: Mask | None = None) -> Array:
         if where is None:
@@ -88,17 +101,17 @@ class _Counter:
     def __init__(self, cells: _Cells, layout: Layout, weights: Floats | None, amounts: Floats | None) -> None:
         self.cells, self.weights, self.amounts = cells, weights, amounts
         self.counts = Counts.empty(layout, cells.keys)
-        self.ordered_weights = None if weights is None else weights[cells.order]
+        self._run_weights = None if weights is None else cells.in_runs(weights)
+        self._scratch = np.empty(len(cells.of_row))
         totals = self.counts.sums
-        totals[Total.ROWS] = totals[Total.WEIGHT] = totals[Total.WEIGHT_SQUARED] = cells.total(None)
+        totals[Total.ROWS] = totals[Total.WEIGHT] = totals[Total.WEIGHT_SQUARED] = cells.rows
         if weights is not None:
             totals[Total.WEIGHT], totals[Total.WEIGHT_SQUARED] = cells.total(weights), cells.total(weights**2)
         if amounts is not None:
             totals[Total.AMOUNT] = cells.total(amounts)
 
     def bins(self, sums: FeatureSums, codes: Array, numbers: Floats | None = None) -> None:
-        slots = np.multiply(codes, len(self.cells.keys), dtype=np.intp)
-        slots += self.cells.of_row
+        slots = self.cells.slots(codes, sums.rows.shape[1])
         layers = [(sums.rows, None), (sums.weights, self.weights), (sums.amounts, self.amounts)]
         if numbers is not None:
             layers.append((sums.values, numbers if self.weights is None else numbers * self.weights))
@@ -107,32 +120,36 @@ class _Counter:
                 layer.T[:] = np.bincount(slots, weights, layer.size).reshape(layer.T.shape)
 
     def numbers(self, sums: FeatureSums, binning: Binning, numbers: Floats, codes: Array) -> None:
-        cells, tallies = self.cells, sums.tallies
-        low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-        for tally, value in ((Tally.ZERO, 0.0), (Tally.TOP, binning.top)):
-            if value is not None and low <= value <= high:
-                tallies[tally] = cells.total(self.weights, numbers == value)
-        summed = numbers
+        cells, tallies, summed = self.cells, sums.tallies, numbers
+        ordered = cells.in_runs(numbers)
+        low, high = self._extremes(sums, ordered)
         if low == -np.inf or high == np.inf:
             tallies[Tally.MINUS_INFINITY] = cells.total(self.weights, numbers == -np.inf)
             tallies[Tally.PLUS_INFINITY] = cells.total(self.weights, numbers == np.inf)
             summed, numbers = (np.where(np.isinf(numbers), blank, numbers) for blank in (0.0, np.nan))
+            self._extremes(sums, ordered := cells.in_runs(numbers))
         lowest, highest = binning.far_limits
         if low < lowest or high > highest:
             tallies[Tally.UNSEEN] = cells.total(self.weights, (numbers < lowest) | (numbers > highest))
+        for tally, value in ((Tally.ZERO, 0.0), (Tally.TOP, binning.top)):
+            if value is not None and low <= value <= high:
+                tallies[tally, cells.of_run] = self._by_run((ordered == value).view(np.uint8), np.int32)
+        squares = np.subtract(ordered, binning.center, out=self._scratch)
+        squares *= squares
+        np.fmax(squares, _ZEROS[: len(squares)], out=squares)  # NaN becomes 0; a scalar 0 is twice as slow
+        tallies[Tally.SQUARES, cells.of_run] = self._by_run(squares, np.float64)
         self.bins(sums, codes, summed)
         sums.values[:, binning.ordinary :] = 0  # NaN, from the special and missing rows
-        self._moments(sums, numbers.take(cells.order, mode="wrap"), binning.center)
 
-    def _moments(self, sums: FeatureSums, ordered: Floats, center: float) -> None:
-        starts = self.cells.starts
-        sums.extremes[:] = np.fmin.reduceat(ordered, starts), -np.fmax.reduceat(ordered, starts)
-        ordered -= center
-        ordered *= ordered
-        np.fmax(ordered, 0, out=ordered)  # NaN becomes 0
-        if self.ordered_weights is not None:
-            ordered *= self.ordered_weights
-        sums.tallies[Tally.SQUARES] = np.add.reduceat(ordered, starts)
+    def _extremes(self, sums: FeatureSums, ordered: Floats) -> tuple[float, float]:
+        low, high = (extreme.reduceat(ordered, self.cells.starts) for extreme in (np.fmin, np.fmax))
+        sums.extremes[:, self.cells.of_run] = low, -high
+        return np.fmin.reduce(low), np.fmax.reduce(high)
+
+    def _by_run(self, ordered: Array, dtype: type) -> Array:
+        if self._run_weights is not None:
+            return np.add.reduceat(ordered * self._run_weights, self.cells.starts)
+        return np.add.reduceat(ordered, self.cells.starts, dtype=dtype)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -175,7 +192,7 @@ def _counters(chunk: Chunk, days: Array, scan: Scan) -> list[_Counter]:
         views.append((first + positions(labels, pa.array(known, pa.string()), 0))[index])
         first += len(known)
     counters = [
-        _Counter(_Cells.of(days, segments, outcomes), scan.layout, weights, amounts)
+        _Counter(_Cells(days, segments, outcomes), scan.layout, weights, amounts)
         for segments in views or [np.zeros(chunk.rows, np.intp)]
     ]
     for counter in counters:
@@ -190,7 +207,10 @@ def _count_categories(
 ) -> Unseen:
     labels, index = to_labels(values)
     bins, new = binning.category_codes(labels)
-    codes, is_new = bins.take(index), new[index] if new.any() else None
+    codes, is_new = (
+        bins.astype(np.min_scalar_type(binning.size)).take(index),
+        new[index] if new.any() else None,
+    )
     for counter, sums in targets:
         counter.bins(sums, codes)
         if is_new is not None:

@@ -1,0 +1,58 @@
+"""Timing a command in a process of its own, so that its peak memory is its own too."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+WORK = HERE / ".work"
+DRIFTLINE = str(Path(sys.executable).with_name("driftline"))
+QUIET = {"DO_NOT_TRACK": "1", "NML_DISABLE_USAGE_LOGGING": "1"}
+
+
+@dataclass(frozen=True)
+class Timing:
+    process: float  # seconds
+    megabytes: float  # the peak of the largest process
+    printed: dict  # the JSON object on the last line of its output, if there is one
+
+    @property
+    def call(self) -> float:
+        return self.printed["seconds"]
+
+
+def once(*command: object, **environment: object) -> Timing:
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        variables = os.environ | QUIET | {name: str(value) for name, value in environment.items()}
+        started = time.perf_counter()
+        child = subprocess.Popen([str(word) for word in command], stdout=out, stderr=errors, env=variables)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - started
+        out.seek(0), errors.seek(0)
+        if status:
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-2000:]}")
+        last = (out.read().splitlines() or [""])[-1]
+    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return Timing(seconds, peak, json.loads(last) if last.startswith('{"') else {})
+
+
+def median(measure, repeats: int) -> Timing:
+    timings = sorted((measure() for _ in range(repeats)), key=lambda t: t.printed.get("seconds", t.process))
+    return timings[len(timings) // 2]
+
+
+def call(tool: str, current: Path, benchmark: Path, python: object = sys.executable, **options) -> Timing:
+    return once(python, HERE / "calls.py", tool, current, benchmark, json.dumps(options))
+
+
+def heading(*columns: str) -> None:
+    print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True)
+
+
+def line(*cells: object) -> None:
+    print("|", " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
