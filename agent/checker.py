@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field
@@ -10,11 +11,11 @@ from pydantic import Field
 from ..compute.errors import InputError
 from ..compute.report import Report
 from .evidence import QUOTED, Cited, as_runs, facts, measure_before, resolve
-from .figures import Figure, hide, read_figures, says_fall
+from .figures import Figure, facts_of, hide, read_figures, says_fall
 from .prose import Prose
 from .registry import Arguments
 from .spelled_dates import blank
-from .vocabulary import Vocabulary
+from .vocabulary import Vocabulary, pattern_of
 
 SEVERITIES = ("info", "warning", "critical")
 
@@ -22,8 +23,11 @@ SEVERITIES = ("info", "warning", "critical")
 _FEW_FEATURES = 5
 _COUNT_OF = re.compile(
     r"(?: (?:out )?of (?:the )?\w+)?"
-    r"(?: (?:monitored|open|new|critical|warning|drift))* (feature|alert|warning)s?\b"
+    r"(?: (?:monitored|open|new|critical|warning|drift))*(?: [a-z]+(?<!s))??"
+    r" (?:(?P<features>feature|field|column|variable|input)|alert|warning)s?\b"
 )
+_OF_THE_REPORT = re.compile(r"\b(?:report|run|tonight|today|total|in all|overall|open|of)\b", re.IGNORECASE)
+_COUNTED = re.compile(r" (?:rows|records|(?P<bads>bads|defaults))\b")
 _P_BELOW = re.compile(r"\bp(?:[- ]value)? ?(?:<|(?:is )?(?:below|under)) ?$", re.IGNORECASE)
 _NOT_CITED = "is not in the rows that it cites"
 
@@ -33,6 +37,18 @@ class Finding(Arguments):
     title: str = Field(min_length=1, max_length=200)
     text: str = Field(min_length=1, max_length=1500)
     evidence: list[str] = Field(min_length=1, description="refs of rows, such as alerts[0]")
+
+    def names(self, feature: str) -> bool:
+        return bool(pattern_of(feature).search(f"{self.title}\n{self.text}"))
+
+    def tells_of(self, alert: dict[str, Any]) -> bool:
+        """Whether a reader learns what an alert that it cites is about."""
+        if alert["feature"]:
+            return self.names(alert["feature"])
+        shown = read_figures(self.text)
+        return alert["message"] in self.text or any(
+            figure.agrees_with(fact) for fact in facts_of("message", alert["message"]) for figure in shown
+        )
 
 
 class Checker:
@@ -74,6 +90,7 @@ class _Reading:
         # Text in cited cells may name more: a cause's detail names a segment, or other features of a source.
         named = self.vocabulary.mentions(self.cited_text)
         self.segments = {name for mention in named for name in mention.segments}
+        self.segments |= {one.row["segment"] for one in cited if one.row.get("segment") not in (None, "all")}
         self.features = self.own_features | {name for mention in named for name in mention.features}
         self.segment_columns = {segment.partition("=")[0] for segment in self.segments} - self.own_features
         self.features -= self.segment_columns
@@ -96,13 +113,13 @@ class _Reading:
         in_title = {name for mention in self.vocabulary.mentions(title) for name in mention.features}
         yield from self._prose_problems(title, set())
         yield from self._prose_problems(text, in_title & self.features)
-        yield from self._unnamed(f"{title}\n{text}".lower().replace("_", " "))
+        yield from self._unnamed()
 
-    def _unnamed(self, words: str) -> Iterator[str]:
+    def _unnamed(self) -> Iterator[str]:
         """Citing an alert does not cover it unless the reader learns what it is about."""
         alerted = {alert["feature"] for alert in self.alerts if alert["feature"]}
         for feature in sorted(alerted) if len(alerted) <= _FEW_FEATURES else ():
-            if not _has(words, feature.replace("_", " ")):
+            if not self.finding.names(feature):
                 yield f"name {feature!r}, whose alert it cites"
 
     def _prose_problems(self, text: str, in_title: set[str]) -> Iterator[str]:
@@ -135,7 +152,10 @@ class _Reading:
 
     def _figure_problem(self, figure: Figure, prose: Prose) -> str | None:
         before = prose.plain[: figure.start]
-        falling, measure = says_fall(before), measure_before(prose.plain, figure.start)
+        falling, measure = says_fall(before), measure_before(prose.with_names, figure.start)
+        counted = _COUNTED.match(prose.plain, figure.end)
+        if figure.amounts and (measure or counted):  # then 2026 is no year
+            figure = replace(figure, dates=())
         fitting = [fact for fact in self.facts if figure.agrees_with(fact.figure, either_sign=falling)]
         if figure.amounts and _P_BELOW.search(before):
             p_values = [fact for fact in self.facts if fact.column.endswith("p_value")]
@@ -144,30 +164,36 @@ class _Reading:
             return f"{_NOT_CITED}: copy figures and dates, and compute none"
         if not figure.dates and measure:
             fitting = [fact for fact in fitting if fact.may_be(measure)]
-        if re.match(r" (?:rows|records)\b", prose.plain[figure.end :]):
-            fitting = [
-                fact for fact in fitting if fact.measure is None or isinstance(fact.row[fact.column], int)
-            ]
+        if counted:
+            fitting = [fact for fact in fitting if fact.may_count(bads=bool(counted["bads"]))]
         if not fitting:
             return "is the value of another measure"
         fitting = [fact for fact in fitting if prose.is_about(figure, fact, self.cited)]
         if not fitting:
             return "belongs to another feature, segment or period"
-        if not any(prose.keeps_direction(figure, fact) for fact in fitting):
+        fitting = [fact for fact in fitting if prose.keeps_direction(figure, fact)]
+        if not fitting:
             return "has the benchmark or the direction wrong"
+        if not any(prose.qualifies(figure, fact, self.facts) for fact in fitting):
+            return "is a threshold, benchmark or estimate, not the actual value: say which"
         return None
 
     def _is_count(self, figure: Figure, text: str) -> bool:
         """A count of features or alerts may be that of those cited, or of the whole report."""
         counted = _COUNT_OF.match(text[figure.end :].lower())
-        if not counted or not figure.amounts or figure.amounts[0].share:
+        if not figure.amounts or figure.amounts[0].share:
             return False
+        if not counted:
+            is_group = re.search(r"\b(?:all|these) $", text[: figure.start], re.IGNORECASE)
+            of_others = re.match(r" \w+s\b", text[figure.end :])  # "all three weeks"
+            return bool(is_group) and not of_others and figure.amounts[0].value == len(self.own_features) > 1
         kinds = set(re.findall("new|critical|warning", counted[0]))
         counts = []
-        for alerts in (self.alerts, self.checker.alerts):
+        of_report = not self.alerts or _OF_THE_REPORT.search(text)
+        for alerts in (self.alerts, self.checker.alerts) if of_report else (self.alerts,):
             features = [alert["feature"] for alert in alerts if kinds <= {alert["state"], _level(alert)}]
-            counts.append(len(set(features) - {None}) if counted[1] == "feature" else len(features))
-        if counted[1] == "feature" and not kinds:
+            counts.append(len(set(features) - {None}) if counted["features"] else len(features))
+        if counted["features"] and not kinds:
             counts.append(len(self.own_features))
             of_all = re.search(r"\b(?:of|all|across|among)(?: the)? $", text[: figure.start], re.IGNORECASE)
             if of_all or "monitored" in counted[0]:

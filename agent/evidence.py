@@ -35,12 +35,14 @@ _MEASURES = {
     "min": ("min|minimum", "min"),
     "max": ("max|maximum", "max"),
 }
+NAME = "\x01"  # stands for a feature or segment in "the PSI of income is"
 _NEVER_SHARES = ("psi", "iv", "woe", "lift")
 _LINKS = r"""(?:from [-\d\x00.,%]+ to|[\s:=(<≈~]
-    |\b(?:of|is|was|are|at|to|from|now|stands|reached|about|around|only|just|has
+    |\b(?:of|is|was|are|at|to|from|now|stands|reached|about|around|only|just|has|value|latest\)?
     |rose|risen|fell|fallen|went|jumped|dropped|climbed|increased|decreased|up|down)\b)*"""
 _LABEL = re.compile(
     rf"\b(?:{'|'.join(f'(?P<{key}>{names})' for key, (names, _) in _MEASURES.items())})\b"
+    + rf"""(?: (?:of|for|in) ['"`]?{NAME}+['"`]?(?= \w|:| ?=))?"""
     + re.sub(r"\s*\n\s*", "", _LINKS)
     + "$",
     re.IGNORECASE,
@@ -73,10 +75,15 @@ class Fact:
     column: str
     measure: str | None  # None where only the prose around a number says what it is
     of_benchmark: bool = False  # also the first figure of "went from … to …"
+    singled_out: bool = False  # cited as a cell, not as part of a row
 
     def may_be(self, measure: str) -> bool:
         is_percentage = any(amount.share for amount in self.figure.amounts)
         return self.measure == measure if self.measure else not (is_percentage and measure in _NEVER_SHARES)
+
+    def may_count(self, *, bads: bool) -> bool:
+        is_count = isinstance(self.row[self.column], int) and (self.column == "bad" or not bads)
+        return is_count or self.measure is None
 
     @property
     def benchmark(self) -> float | None:
@@ -144,7 +151,8 @@ def facts(cited: Cited, names: Collection[str]) -> list[Fact]:
         if "message" in cited.cells:
             columns.update(rounded)
             found += [] if rounded else [shown]
-    return found + [fact for column, fact in numbers.items() if column in columns]
+    found += [fact for column, fact in numbers.items() if column in columns]
+    return [replace(fact, singled_out=fact.column == cited.column != "message") for fact in found]
 
 
 def _in_text(row: dict[str, Any], column: str, names: Collection[str]) -> list[Fact]:

@@ -41,10 +41,11 @@ _FRACTION = re.compile(
     (?P<part>third|quarter|fifth|tenth)s?(?=\sof\b|\s*[.,;]|$)|half(?![\s-]year)\b)""",
     re.IGNORECASE | re.VERBOSE,
 )
-_MULTIPLE = re.compile(rf"\b({'|'.join(_MULTIPLES)})(?:e|ed|es|ing)?\b(?!-)", re.IGNORECASE)
-_VAGUE = re.compile(r"\b(?:dozens|hundreds|thousands|millions|billions)\b", re.IGNORECASE)
+_MULTIPLE = re.compile(rf"\b({'|'.join(_MULTIPLES)})(?:e|ed|es|ing)?\b(?!-| check)", re.IGNORECASE)
+_VAGUE = re.compile(r"\b(?:dozens|hundreds|thousands|millions|billions|yesterday)\b", re.IGNORECASE)
 _COUNTED = re.compile(r"\s(?:in|out of|(?:\w+ )?(?:row|day|week|month|alert|feature|bad)s?)\b", re.IGNORECASE)
-_NOT_FIGURES = re.compile(rf"(?m)^\s*\d\d?[.)](?=\s)|\b(?:{'|'.join(TABLES)})\[[\d-]+\]")
+_LIST_ITEM = re.compile(r"(?m)^[ \t]*(\d\d?)[.)](?=\s)")
+_NOT_FIGURES = re.compile(rf"\b(?:{'|'.join(TABLES)})\[[\d-]+\]")
 
 FALL = r"fell|fall\w*|down|de(?:creas|clin)\w+|drop\w*|los[est]\w*|lower\w*|costs?"
 
@@ -107,6 +108,10 @@ def hide(text: str, names: Iterable[str]) -> str:
 
 def read_figures(text: str) -> list[Figure]:
     text = _NOT_FIGURES.sub(lambda found: "\0" * len(found[0]), re.sub("[‐‑]", "-", text))
+    last = 0
+    for item in _LIST_ITEM.finditer(text):  # a list counts up from 1: any other number is a figure
+        if int(item[1]) in (1, last + 1):
+            text, last = blank(text, *item.span()), int(item[1])
     figures = [Figure(start, end, dates=readings) for start, end, readings in find_dates(text)]
     hidden = 0
     for read in (_digits, _fractions, _spelled, _multiples):

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from typing import Any
 
-from .evidence import Cited, Fact
+from .evidence import NAME, Cited, Fact
 from .figures import FALL, Figure, facts_of
 from .spelled_dates import blank
 from .vocabulary import Mention
@@ -20,6 +20,16 @@ _MOVED_TO = re.compile(
 _BENCHMARK_BEFORE = re.compile(
     r"\bbenchmark(?:['’]s)?(?: (?:\w+ )?(?:rate|mean|auc|iv|value))?(?: of| was| is|:)? $", re.I
 )
+_WHOLE = re.compile(r"\s(?:overall|(?:over|in|for|across) the (?:whole|full|entire))\b", re.I)
+_LATEST = re.compile(r"\s(?:over|in|for) the (?:latest|most recent)\b", re.I)
+# Columns that are not a measure's present value, and the words by which prose says so.
+_QUALIFIERS = {
+    "benchmark.*": "benchmark|baseline|reference|training|from|against|vs|versus|compared|than|was|were"
+    "|before|previous|earlier|usual|normal|used to",
+    "threshold": "threshold|limit|cut|level|line|mark|trigger|toleran|above|over \0|exceed|past|beyond|than|>",
+    "auc_low|auc_high": "interval|between|rang|bound|low|high|least|most",
+    "(?:predicted|expected|estimated)_.*": "predict|expect|estimat|impl|forecast",
+}
 _BENCHMARK_AFTER = re.compile(r" (?:in|at) (?:the )?benchmark\b", re.I)
 
 
@@ -31,6 +41,9 @@ class Prose:
     ) -> None:
         self.text, self.plain, self.figures = text, plain, figures
         self._mentions, self._in_title = mentions, in_title
+        self.with_names = plain  # where names can be told from figures
+        for one in mentions:
+            self.with_names = blank(self.with_names, one.start, one.end, NAME)
         for one, following in pairwise(mentions):
             # "income and age" is one subject, except in "0.3 for income and age has 0.1".
             is_list = _LIST_GAP.fullmatch(plain, one.end, following.start)
@@ -50,12 +63,16 @@ class Prose:
         segments = {name for one in self._mentions if one.start in clause for name in one.segments}
         if segments and fact.row.get("segment") not in (None, "all", *segments):
             return False
+        if self._mistakes_window(figure, fact):
+            return False
         if "rule" in fact.row:  # an alert speaks of the whole window and of its worst slice at once
             return True
         slices = [one.row for one in cited if "rule" not in one.row]
         if fact.row.get("segment") == "all" and any(row.get("segment") in segments for row in slices):
             return False
-        dates = [one for one in self.figures if one.dates and one is not figure and one.start in clause]
+        dates = [
+            one for one in self.figures if one.dates and one.start != figure.start and one.start in clause
+        ]
         if figure.dates or len(dates) != 1:
             return True
         return _is_on(dates[0], fact.row) or not any(_is_on(dates[0], row) for row in slices)
@@ -76,6 +93,32 @@ class Prose:
         contrary = start is not None and start != end and move["fall" if end > start else "rise"]
         return not fact.of_benchmark and not contrary
 
+    def qualifies(self, figure: Figure, fact: Fact, facts: list[Fact]) -> bool:
+        """A threshold, benchmark, bound or estimate is called one, or stands beside the actual value."""
+        if fact.singled_out or not (words := _qualifier(fact)):
+            return True
+        sentence = next(stretch for stretch in self._sentences if figure.start in stretch)
+        others = [
+            one for one in self.figures if one.amounts and one.start in sentence and one.start != figure.start
+        ]
+        start = max([sentence.start, *(one.end for one in others if one.start < figure.start)])
+        if re.search(rf"(?<![a-z])(?:{words})", self.plain[start : self._clause(figure.start).stop], re.I):
+            return True
+        actual = [known for known in facts if known.row is fact.row and not _qualifier(known)]
+        return any(
+            one.agrees_with(known.figure)
+            for known in actual
+            if fact.measure in ("threshold", known.measure)
+            for one in others
+        )
+
+    def _mistakes_window(self, figure: Figure, fact: Fact) -> bool:
+        """Whether the latest stretch's PSI is given as the whole window's, or the other way round."""
+        if _LATEST.match(self.plain, figure.end):
+            return fact.column == "psi" and "psi_latest" in fact.row
+        is_recent = fact.column == "value" and "whole window" in (fact.row.get("message") or "")
+        return bool(_WHOLE.match(self.plain, figure.end)) and (is_recent or fact.column == "psi_latest")
+
     def _clause(self, position: int) -> range:
         return next(clause for clause in self._clauses if position in clause)
 
@@ -90,13 +133,20 @@ class Prose:
             last: set[str] = next(filter(None, map(self._named_in, reversed(earlier))), set())
             return last | self._in_title if len(self._in_title) == 1 or not last else last
         alike = [
-            one for one in self.figures if one.start in sentence and bool(one.dates) == bool(figure.dates)
+            one.start
+            for one in self.figures
+            if one.start in sentence and bool(one.amounts) == bool(figure.amounts)
         ]
         if "respectively" in self.text[sentence.start : sentence.stop] and len(alike) == len(here):
-            return set(here[alike.index(figure)].features)
+            return set(here[alike.index(figure.start)].features)
         end = self._clause(figure.start).stop
         nearest = max((mention.start for mention in here if mention.start < end), default=here[0].start)
         return self._named_in(self._clause(nearest))
+
+
+def _qualifier(fact: Fact) -> str | None:
+    column = "benchmark" if fact.of_benchmark and fact.figure.amounts else fact.column
+    return next((words for columns, words in _QUALIFIERS.items() if re.fullmatch(columns, column)), None)
 
 
 def _is_on(when: Figure, row: dict[str, Any]) -> bool:

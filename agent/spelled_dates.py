@@ -53,9 +53,9 @@ _SPELLINGS = [
 ]
 
 
-def blank(text: str, start: int, end: int) -> str:
+def blank(text: str, start: int, end: int, mask: str = "\0") -> str:
     """The text with a stretch hidden, and everything else where it was."""
-    return text[:start] + "\0" * (end - start) + text[end:]
+    return text[:start] + mask * (end - start) + text[end:]
 
 
 def find_dates(text: str) -> Iterator[tuple[int, int, tuple[Parts, ...]]]:

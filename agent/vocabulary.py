@@ -21,8 +21,22 @@ _EVERYDAY = _COLUMN_NAMES | set(
 _AS_A_NAME = re.compile(
     r"\s(?:(?:has |have )?(?:drift|shift|moved)|has (?:a )?(?:psi|missing))", re.IGNORECASE
 )
-_SUBJECT = re.compile(r"(?:^|(?<=[.;:] ))(\w+)(?= (?:has )?drifted| has (?:a )?psi)", re.IGNORECASE)
-_IDENTIFIER = re.compile(r"[\w\0]+=[\w.-]*\w|\b[^\W\d]\w*[_\d]\w*")
+# Places in a sentence where only the name of a feature or a category can stand.
+_SUBJECT = re.compile(
+    r"""(?:^|(?<=[.;:]\s)|(?<=\0\sand\s))\w+(?=\s(?:ha(?:s|ve)\s)?drifted|\shas\s(?:a\s)?psi|\sis\smissing\sin\s\0)
+    |(?<=\b(?:so|as)\sdid\s)\w+(?=[.,;]|$)|(?<=\bthe\sfeature\s)\w+(?<!ed)(?=[.,;]|$)
+    |(?:(?<=\bpsi\sof\s)|(?<=\bpsi\sfor\s))\w+(?=\s(?:is|was)\s\0)|(?<=new\scategory,\s)\w+(?=,)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_IDENTIFIER = re.compile(r"[\w\0]+=[\w.-]*\w|\b[^\W\d]\w*[_\d]\w*|\b[a-z]{2,}[A-Z]\w+")
+_GAP = re.compile(r"(?<=[^\W_])[_ -](?=[^\W_])")
+
+
+def pattern_of(name: str) -> re.Pattern[str]:
+    """A name as prose spells it: `loan_amount` is also "Loan-Amount" and "loan amounts"."""
+    plural = "s?" if re.search(r"[a-z]{4}$", name) else ""
+    words = "[_ -]".join(map(re.escape, _GAP.split(name)))
+    return re.compile(rf"(?<!\w){words}{plural}(?!\w|[.,]\d)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -46,8 +60,7 @@ class Vocabulary:
         self.segment_columns = {segment.partition("=")[0] for segment in self.segments}
         self._meanings: dict[str, tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
         for feature in self.features:
-            for spelling in (feature, feature.replace("_", " ")):
-                self._meanings[spelling.lower()][0].add(feature)
+            self._meanings[_folded(feature)][0].add(feature)
         for segment in self.segments:
             column, _, value = segment.lower().partition("=")
             for spelling in (
@@ -57,17 +70,17 @@ class Vocabulary:
                 f"{value} {column}",
                 value,
             ):
-                self._meanings[spelling][1].add(segment)
+                self._meanings[_folded(spelling)][1].add(segment)
         self._longest_first = sorted(filter(str.strip, self._meanings), key=len, reverse=True)
 
     def mentions(self, text: str) -> list[Mention]:
-        found, lowered = [], text.lower()
+        found, lowered = [], _folded(text)
         quoted = {(quote.start() + 1, quote.end() - 1) for quote in QUOTED.finditer(text)}
         for spelling in self._longest_first:
             if spelling not in lowered:
                 continue
             is_plain = spelling in _EVERYDAY or not re.search(r"[^\W\d].|.[^\W\d]", spelling)
-            for name in re.finditer(rf"(?<!\w){re.escape(spelling)}(?!\w|[.,]\d)", text, re.IGNORECASE):
+            for name in pattern_of(spelling).finditer(text):
                 stands_out = name.span() in quoted or (spelling != "a" and _AS_A_NAME.match(text, name.end()))
                 if stands_out or not is_plain:
                     features, segments = self._meanings[spelling]
@@ -83,3 +96,7 @@ class Vocabulary:
         return [
             name for name in [*quoted, *subjects, *_IDENTIFIER.findall(plain)] if name.lower() not in known
         ]
+
+
+def _folded(name: str) -> str:
+    return _GAP.sub(" ", name.lower())
