@@ -30,6 +30,12 @@ class Dataset:
     def features(self) -> list[str]:
         return self.job.columns.features or []
 
+    @property
+    def has_target(self) -> bool:
+        """A frame may declare a target whose outcomes have not arrived."""
+        target = self.job.columns.target
+        return target is not None and (self.frame is None or target in self.frame.columns)
+
 
 def frame_dataset(
     frame: Any,

@@ -153,8 +153,9 @@ def _read_reply(body: str) -> Response:
 
 
 def _read_call(call: dict[str, Any]) -> ToolCall:
+    given = call["function"].get("arguments") or "{}"
     try:
-        arguments = json.loads(call["function"].get("arguments") or "{}")
+        arguments = json.loads(given) if isinstance(given, str) else given  # some servers send the object
     except ValueError:
         raise ProtocolError("The model sent tool arguments that are not JSON.") from None
     return ToolCall(call["id"], call["function"]["name"], arguments)

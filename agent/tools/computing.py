@@ -11,7 +11,7 @@ from ..datasets import Dataset
 from ..dispatcher import Context
 from ..registry import ANALYSTS, Arguments, ToolError, tool
 from .digest import digest
-from .pages import Paged, check_name, page_of
+from .pages import Paged, check_name, fit, page_of
 
 if TYPE_CHECKING:
     from ...compute.sample import Sample
@@ -125,7 +125,8 @@ def _compute(kind: str, arguments: Computation, context: Context) -> dict[str, A
         report.metadata["business_context"] = current.business_context
     context.raise_if_cancelled()
     context.session.add_report(report)
-    return digest(report, min(context.max_chars, _DIGEST_CHARS))
+    summary = digest(report, min(context.max_chars, _DIGEST_CHARS))
+    return summary if fit([summary], context.max_chars) else {"report_id": report.id}
 
 
 def _job(kind: str, arguments: Computation, current: Dataset, benchmark: Dataset | None) -> Job:
@@ -142,6 +143,9 @@ def _job(kind: str, arguments: Computation, current: Dataset, benchmark: Dataset
     columns |= {"features": features, "segments": [] if group is None else [group]}
     if benchmark:
         theirs = benchmark.job.columns
+        for name, known in benchmark.job.model_dump(exclude_unset=True).get("features", {}).items():
+            own = settings.setdefault("features", {})
+            own[name] = known | own.get(name, {})
         columns["target"] = columns.get("target") or theirs.target
         if theirs.target not in (None, columns["target"]):
             raise ToolError("The two datasets declare different targets.")
@@ -149,6 +153,8 @@ def _job(kind: str, arguments: Computation, current: Dataset, benchmark: Dataset
             if current.job.columns.missing_values and theirs.missing_values:
                 raise ToolError("The two datasets declare different missing_values.")
             columns["missing_values"] = columns.get("missing_values") or theirs.missing_values
+    if not any(dataset.has_target for dataset in filter(None, (current, benchmark))):
+        columns["target"] = None
     if kind == "profile":
         columns |= _WITHOUT_OUTCOMES
     elif kind == "risk" and not (columns.get("target") or columns.get("bad_date")):

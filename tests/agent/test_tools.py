@@ -32,6 +32,23 @@ ROLES = {"features": ["late", "income"], "target": "bad", "group_columns": ["cha
 BOTH = {"dataset_id": "now", "benchmark_id": "then"}
 
 
+def test_a_declared_target_that_neither_dataset_has_does_not_stop_monitoring(session):
+    session.register_dataset("unlabelled", loans(500), features=["late", "income"])
+    computed(session, "monitor_data", dataset_id="now", benchmark_id="unlabelled")
+    refused = RiskAgent().execute_tool("evaluate_risk", {"dataset_id": "now"}, session=session)
+    assert "no target" in refused.error_message
+
+
+def test_a_report_has_the_descriptions_that_its_benchmark_declares(session):
+    summary = computed(session, "monitor_data", **BOTH).tables["summary"]
+    assert summary.filter(feature="income")["description"].item() == "Yearly pay"
+
+
+def test_a_computation_gives_its_report_id_however_little_fits(session):
+    result = RiskAgent(max_result_chars=100).execute_tool("monitor_data", BOTH, session=session)
+    assert result.data == {"report_id": "report_1"}
+
+
 @pytest.fixture
 def session():
     session = Session()
