@@ -29,7 +29,7 @@ _ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 class Session:
-    """Given a store, or `record=True`, a session checkpoints every step there. Others write nothing."""
+    """It checkpoints every step in its store, or the environment's. Only `record=True` creates that one."""
 
     def __init__(self, store: "Store | None" = None, *, record: bool | None = None, title: str = "") -> None:
         # Tools read these while the session is busy. A program uses the methods, which copy.
@@ -42,7 +42,7 @@ class Session:
         self._resources: dict[str, Any] = {}
         self._cleanup = ExitStack()
         finalize(self, self._cleanup.close)
-        if record or (record is None and store is not None):
+        if record or (record is None and self.has_store):
             from ..storage.conversations import Conversation
 
             self.trace.record = Conversation.start(self.store, title)

@@ -33,7 +33,15 @@ def recorded(store):
     return session
 
 
-def test_a_plain_session_writes_nothing(home):
+def test_a_plain_session_records_in_the_store_that_exists(store):
+    store.reports()
+    with Session() as session, Session(record=False) as unrecorded:
+        RiskAgent(Script(says("Hello."))).run("Hello?", session=session)
+        assert unrecorded.id is None
+    assert Session.resume(session.id).messages == session.messages
+
+
+def test_a_plain_session_creates_no_store(home):
     session = Session()
     session.register_report(made_report(), report_id="mine")
     result = RiskAgent(Script(calls(READ, ("list_reports", {})), says("Read."))).run("Look.", session=session)
