@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ..compute.dates import DAY_FIRST, MONTH_FIRST, NO_DAY, is_native_date, looks_like_dates, to_days
 from ..compute.errors import InputError
 from ..compute.selection import name_words, reason_to_leave_out
-from ..compute.values import category_labels, is_numeric_text, parse_numbers
+from ..compute.values import category_labels, is_numeric_text, parse_numbers, plain
 from ..storage.ingest.preview import Preview
 
 _BIRTH_OR_OUTCOME = r"\b(birth|dob|default|closed?|maturity|earliest|last|next|end|updated?)\b"
@@ -41,10 +41,7 @@ class _Time:
 def draft_monitor(data_file: Path, monitor_file: Path | None = None) -> str:
     """Commented TOML that runs as it is, with each guess marked. Paths are relative to `monitor_file`."""
     preview = Preview(str(data_file.absolute()))
-    columns = {
-        name: cells.chunk(0)
-        for name, cells in zip(preview.rows.column_names, preview.rows.columns, strict=True)
-    }
+    columns = dict(zip(preview.rows.column_names, map(plain, preview.rows.columns), strict=True))
     folder = (monitor_file.parent if monitor_file else Path()).resolve()
     source = Path(os.path.relpath(data_file.parent.resolve() / data_file.name, folder)).as_posix()
     time = _time(preview, columns)

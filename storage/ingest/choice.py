@@ -11,7 +11,7 @@ from ...compute.errors import InputError, suggest
 from ...compute.outcomes import bad_flags
 from ...compute.selection import SAMPLE_ROWS, candidate_features, named, reason_to_leave_out
 from ...compute.settings import Columns
-from ...compute.values import match_columns
+from ...compute.values import match_columns, plain
 from ..readers.reader import stack
 from .intake import ALWAYS, Intake, common, nothing_taken
 from .ledger import Ledger
@@ -94,7 +94,7 @@ def _reasons(benchmark: Intake, names: list[str]) -> dict[str, str]:
     if rows is None:
         raise no_rows(benchmark)
     days = to_days(roles.time, rows[roles.time], None, roles.timezone) if roles.time else None
-    bad = bad_flags(rows[roles.target].chunk(0), roles) if roles.target else None
+    bad = bad_flags(plain(rows[roles.target]), roles) if roles.target else None
     reasons = {
         name: reason_to_leave_out(name, cells, days, bad)
         for name, cells in zip(names, rows.columns, strict=False)

@@ -60,8 +60,5 @@ def _sorted(table: pa.Table) -> pa.Table:
         if pa.types.is_primitive(cells.type) or pa.types.is_string(cells.type)
     }
     keys = {name: cells for name, cells in keys.items() if not pa.types.is_null(cells.type)}
-    return (
-        stack([table.take(pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys]))])
-        if keys
-        else table
-    )
+    order = [(name, "ascending") for name in keys]
+    return table.take(pc.sort_indices(pa.table(keys), order)) if keys else table

@@ -1,7 +1,7 @@
 """One sample's way in: which files it needs, which of their rows, and the parts that those make."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -242,7 +242,8 @@ class Intake:
             pieces = in_file_order(tables, size, lambda: taken["read"])
         else:
             pieces = by_days(tables, size, self.roles.time)
-        taken["parts"] = [parts.write(piece, as_written) for piece in pieces]
+        # Unlike a loop, `map` lets go of each piece before the next is read.
+        taken["parts"] = list(map(partial(parts.write, as_written=as_written), pieces))
         return taken
 
     def _is_ready(self, file: DataFile, names: Sequence[str]) -> bool:

@@ -1,11 +1,13 @@
 """Immutable Parquet files, named by their content."""
 
 import hashlib
+import io
 import os
 import shutil
 import tempfile
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, TypedDict
 
 import numpy as np
@@ -14,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ...compute.files import filesystem
-from ...compute.values import fits
+from ...compute.values import fits, plain
 from ..readers.files import stamp
 
 # Numbers that read back as the same label: no leading zero or plus, and no more digits than a float holds.
@@ -39,19 +41,26 @@ class Parts:
         """Store one row group. Text that is plainly numbers is typed, except in the columns `as_written`."""
         names = table.column_names
         columns = [
-            c if name in as_written else _typed(c.chunk(0))
+            _typed(plain(c)) if pa.types.is_string(c.type) and name not in as_written else c
             for name, c in zip(names, table.columns, strict=True)
         ]
         table = pa.table(columns, names)
+        # Floats that do not repeat hardly shrink either, so they are written as they are.
+        repetitive = [
+            name
+            for name, cells in zip(names, columns, strict=True)
+            if cells.type not in (pa.float32(), pa.float64()) or _has_few_values(cells)
+        ]
 
         def encode(sink: IO[bytes]) -> None:
             pq.write_table(
                 table,
                 sink,
                 row_group_size=table.num_rows,
-                compression="lz4",
-                use_dictionary=[field.name for field in table.schema if not pa.types.is_floating(field.type)],
-                write_statistics=[field.name for field in table.schema if pa.types.is_temporal(field.type)],
+                compression=dict.fromkeys(repetitive, "lz4"),
+                use_dictionary=repetitive,
+                write_statistics=False,
+                write_batch_size=2**14,
             )
 
         return self._store(encode, table.num_rows)
@@ -82,14 +91,11 @@ class Parts:
         )
         try:
             # Among the snapshots, their folder decides who may read. Elsewhere only the owner may.
-            with open(
-                draft,
-                "x+b",
-                opener=lambda path, flags: os.open(path, flags, 0o666 if self._is_local else 0o600),
-            ) as sink:
+            Path(draft).touch(0o666 if self._is_local else 0o600, exist_ok=False)
+            with pa.OSFile(draft, "wb") as sink:  # Arrow writes to its own files without a copy
                 fill(sink)
-                sink.seek(0)
-                part = StoredPart(digest=_digest(sink), rows=rows, stamp=None)
+            with open(draft, "rb") as stream:
+                part = StoredPart(digest=_digest(stream), rows=rows, stamp=None)
             if not self.is_sound(part):
                 url = self.url(part["digest"])
                 files, path = filesystem(url)
@@ -101,16 +107,17 @@ class Parts:
                 os.remove(draft)
 
 
-def _digest(stream: IO[bytes]) -> str:
-    found = hashlib.sha256()
-    while block := stream.read(2**20):
-        found.update(block)
-    return found.hexdigest()[:32]
+def _digest(stream: io.BufferedIOBase) -> str:
+    return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+
+
+def _has_few_values(cells: pa.Array) -> bool:
+    return len(pc.unique(cells[:1_000])) <= 500
 
 
 def _typed(cells: pa.Array) -> pa.Array:
     """Text as numbers, where compute would read every cell the same either way."""
-    if not pa.types.is_string(cells.type) or cells.null_count == len(cells):
+    if cells.null_count == len(cells):
         return cells
     try:
         cells[:50].cast(pa.float64())  # Arrow goes on to the end after a failure

@@ -159,7 +159,8 @@ class DataFile:
                 else:
                     # Buffered, so that one huge row group is read a page at a time.
                     file = pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
-                    batches = file.iter_batches(batch_rows(len(stored)), columns=stored, use_threads=False)
+                    # Small batches, so that a part is never in memory beside the whole of the next one.
+                    batches = file.iter_batches(max(batch_rows(len(stored)) // 8, 1), columns=stored)
                 for batch in batches:
                     yield batch.select(stored).columns
 

@@ -33,6 +33,8 @@ def batch_rows(columns: int) -> int:
 
 def stack(tables: Sequence[pa.Table]) -> pa.Table:
     """Tables of the same columns as one. A column whose types cannot be reconciled becomes text."""
+    if all(table.schema == tables[0].schema for table in tables):
+        return pa.concat_tables(tables)  # copies nothing
     columns = []
     for pieces in zip(*(table.columns for table in tables), strict=True):
         try:
