@@ -27,6 +27,7 @@ _COUNT_OF = re.compile(
     r" (?:(?P<features>feature|field|column|variable|input)|alert|warning)s?\b"
 )
 _OF_THE_REPORT = re.compile(r"\b(?:report|run|tonight|today|total|in all|overall|open|of)\b", re.IGNORECASE)
+_ALL_COMPARED = re.compile(r" features(?: in \S+ rows)? (?:were|are) (?:compared|monitored|checked)")
 _COUNTED = re.compile(r" (?:rows|records|(?P<bads>bads|defaults))\b")
 _P_BELOW = re.compile(r"\bp(?:[- ]value)? ?(?:<|(?:is )?(?:below|under)) ?$", re.IGNORECASE)
 _NOT_CITED = "is not in the rows that it cites"
@@ -183,6 +184,10 @@ class _Reading:
         counted = _COUNT_OF.match(text[figure.end :].lower())
         if not figure.amounts or figure.amounts[0].share:
             return False
+        if re.match(r" (?:more|others)(?:[.,;]|$)", text[figure.end :]):
+            unnamed = sum(not self.finding.names(feature) for feature in self.own_features)
+            named = len(self.own_features) - unnamed
+            return figure.amounts[0].value in (unnamed, len(self.alerts) - named)
         if not counted:
             is_group = re.search(r"\b(?:all|these) $", text[: figure.start], re.IGNORECASE)
             of_others = re.match(r" \w+s\b", text[figure.end :])  # "all three weeks"
@@ -196,7 +201,7 @@ class _Reading:
         if counted["features"] and not kinds:
             counts.append(len(self.own_features))
             of_all = re.search(r"\b(?:of|all|across|among)(?: the)? $", text[: figure.start], re.IGNORECASE)
-            if of_all or "monitored" in counted[0]:
+            if of_all or "monitored" in counted[0] or _ALL_COMPARED.match(text, figure.end):
                 counts.append(self.checker.report.tables["summary"].height)
         return figure.amounts[0].value in counts
 

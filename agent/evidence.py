@@ -32,6 +32,10 @@ _MEASURES = {
     "approval": ("approval[- _]rate", "approval_rate"),
     "mean": ("mean|average", "mean|points_shift"),
     "std": ("std|standard deviation", "std"),
+    "js_distance": ("js[ _]distance", "js_distance"),
+    "zero_rate": ("zero[- _]rate", "zero_rate"),
+    "top_value_share": ("top[- _]value[ _]share", "top_value_share"),
+    "rank_correlation": ("rank[ _]correlation", "rank_correlation"),
     "min": ("min|minimum", "min"),
     "max": ("max|maximum", "max"),
 }

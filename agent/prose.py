@@ -26,7 +26,8 @@ _LATEST = re.compile(r"\s(?:over|in|for) the (?:latest|most recent)\b", re.I)
 _QUALIFIERS = {
     "benchmark.*": "benchmark|baseline|reference|training|from|against|vs|versus|compared|than|was|were"
     "|before|previous|earlier|usual|normal|used to",
-    "threshold": "threshold|limit|cut|level|line|mark|trigger|toleran|above|over \0|exceed|past|beyond|than|>",
+    "threshold": "threshold|limit|cut|level|line|mark|trigger|toleran|above|over \0|exceed|past|beyond|than",
+    ".*p_value": r"p(?![a-z])|signific|chance",
     "auc_low|auc_high": "interval|between|rang|bound|low|high|least|most",
     "(?:predicted|expected|estimated)_.*": "predict|expect|estimat|impl|forecast",
 }
@@ -113,11 +114,12 @@ class Prose:
         )
 
     def _mistakes_window(self, figure: Figure, fact: Fact) -> bool:
-        """Whether the latest stretch's PSI is given as the whole window's, or the other way round."""
+        """Whether the figure is said of the whole window, or of the latest stretch, and is not that."""
         if _LATEST.match(self.plain, figure.end):
             return fact.column == "psi" and "psi_latest" in fact.row
         is_recent = fact.column == "value" and "whole window" in (fact.row.get("message") or "")
-        return bool(_WHOLE.match(self.plain, figure.end)) and (is_recent or fact.column == "psi_latest")
+        is_other = is_recent or fact.column in ("psi_latest", "threshold")
+        return is_other and bool(_WHOLE.match(self.plain, figure.end))
 
     def _clause(self, position: int) -> range:
         return next(clause for clause in self._clauses if position in clause)

@@ -19,7 +19,7 @@ _EVERYDAY = _COLUMN_NAMES | set(
     state term that the this time total true false type unknown values was week year yes""".split()  # noqa: SIM905
 )
 _AS_A_NAME = re.compile(
-    r"\s(?:(?:has |have )?(?:drift|shift|moved)|has (?:a )?(?:psi|missing))", re.IGNORECASE
+    r"\s(?:(?:has |have )?(?:drift|shift|moved)|(?:has (?:a )?|\()(?:psi|missing))", re.IGNORECASE
 )
 # Places in a sentence where only the name of a feature or a category can stand.
 _SUBJECT = re.compile(
