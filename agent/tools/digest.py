@@ -15,7 +15,7 @@ from .pages import OfReport, find_report, fit
 # In order of need: each table's columns, and the share of the room still free that it may take.
 _SECTIONS = {
     "alerts": ("rule feature severity state since segment value message", 0.65),
-    "causes": ("feature detail", 0.45),
+    "causes": ("feature detail", 0.6),
     "performance": ("period auc benchmark_auc ks bad_rate expected_bad_rate", 0.4),
     "labels": ("period status observed bad_rate benchmark_bad_rate approval_rate", 0.4),
     "summary": ("feature status psi psi_latest missing_rate benchmark_missing_rate mean iv ks auc", 1.0),
@@ -30,7 +30,8 @@ class Digest(OfReport):
 @tool(Digest, roles=ROLES)
 def get_report_context(arguments: Digest, context: Context) -> dict[str, Any]:
     """A report's digest: alerts, causes, performance and the features that moved most."""
-    return digest(find_report(arguments.report_id, context), min(arguments.max_chars, context.max_chars))
+    report, chars = find_report(arguments.report_id, context), min(arguments.max_chars, context.max_chars)
+    return digest(report, chars, refs=context.agent.role == "scheduled")
 
 
 def headline(report: Report) -> dict[str, Any]:
@@ -39,8 +40,9 @@ def headline(report: Report) -> dict[str, Any]:
         "kind": report.kind,
         "monitor": report.monitor,
         "as_of": report.as_of,
-        "dataset_id": report.dataset_id,
-        "benchmark_id": report.benchmark_id,
+        # A monitor's report has its snapshots' hashes here, which no tool takes.
+        "dataset_id": None if "snapshots" in report.metadata else report.dataset_id,
+        "benchmark_id": None if "snapshots" in report.metadata else report.benchmark_id,
         # A profile raises no alerts, which must not be read as "ok".
         "status": report.status if report.kind == "monitor" or report.benchmark_id else None,
     }
@@ -75,6 +77,10 @@ def _ranked(report: Report, name: str) -> pl.DataFrame:
     if name == "summary":
         worst = pl.max_horizontal("psi", "psi_latest")
         return rows.sort(worst, "iv", descending=True, nulls_last=True, maintain_order=True)
+    if name == "causes":
+        # Alerts that share a cause repeat it, and which bins moved says less than why.
+        distinct = rows.unique("detail", keep="first", maintain_order=True)
+        return distinct.sort(pl.col("cause").is_in(["bins", "same_day"]), maintain_order=True)
     if name in ("performance", "labels"):
         return rows.filter(pl.col("period").is_in(["all", "latest"]), segment="all")
     return rows

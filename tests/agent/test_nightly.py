@@ -112,3 +112,15 @@ def test_a_wide_report_makes_a_small_first_request_and_can_be_covered(store):
         len(json.dumps(first["tools"])) + sum(len(message["content"]) for message in first["messages"]) < 6500
     )
     assert report.metadata["narration"]["author"] == "scripted"
+    # It names none of the features, so the rule-based findings on them stay.
+    assert report.tables["findings"].filter(author="rules", severity="critical").height
+
+
+def test_the_digest_gives_way_to_a_long_background(store):
+    report = made_report(features=[f"x_{n:012}" for n in range(500)], drifted=300)
+    store.save(report)
+    model = Script(says("", "length"), forever=True)
+    for background in ("", "1234567890" * 100):
+        narrate(report, store, AgentSettings(business_context=background), provider=model)
+    plain, crowded = (len(request["messages"][1]["content"]) for request in model.requests)
+    assert crowded < plain - 1000
