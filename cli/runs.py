@@ -43,12 +43,21 @@ def init(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="Where to write it. By default FILE's name with .toml.")
     ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of a text file that is not UTF-8, such as cp1252.")
+    ] = None,
+    sheet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A workbook's sheet, by name or by number from 1.")
+    ] = None,
+    decimal: Annotated[
+        str | None, typer.Option(metavar="MARK", help='"." or ",", where the file does not show which.')
+    ] = None,
 ) -> None:
     """Draft a commented monitor file from a data file."""
     from ..flows.draft import draft_monitor
 
     out = out or Path(f"{_stem(str(file))}.toml")
-    text = draft_monitor(file, out)
+    text = draft_monitor(file, out, encoding=encoding, sheet=sheet, decimal=decimal)
     try:
         with out.open("x", encoding="utf-8") as written:
             written.write(text)

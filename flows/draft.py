@@ -18,6 +18,7 @@ from ..compute.errors import InputError
 from ..compute.selection import name_words, reason_to_leave_out
 from ..compute.values import category_labels, is_numeric_text, parse_numbers, plain
 from ..storage.ingest.preview import Preview
+from ..storage.sources import Source
 
 _BIRTH_OR_OUTCOME = r"\b(birth|dob|default|closed?|maturity|earliest|last|next|end|updated?)\b"
 _APPLICATION = r"\b(appl\w*|issue\w*|origin\w*|creat\w*|decision|book\w*|open\w*|timestamp)\b"
@@ -38,12 +39,20 @@ class _Time:
     assumed_format: str | None  # where the values do not settle it
 
 
-def draft_monitor(data_file: Path, monitor_file: Path | None = None) -> str:
-    """Commented TOML that runs as it is, with each guess marked. Paths are relative to `monitor_file`."""
-    preview = Preview(str(data_file.absolute()))
+def draft_monitor(data_file: Path, monitor_file: Path | None = None, **reading: str | None) -> str:
+    """Commented TOML that runs as it is, with each guess marked. Paths are relative to `monitor_file`.
+
+    `reading` may give the source's `encoding`, `sheet` and `decimal`.
+    """
+    given = {key: value for key, value in reading.items() if value is not None}
+    try:
+        preview = Preview(Source.parse({"source": str(data_file.absolute()), **given}))
+    except InputError as error:  # there is no monitor file yet to put a setting in
+        raise InputError(re.sub(r"\b(encoding|sheet|decimal) = ", r"--\1 ", str(error))) from None
     columns = dict(zip(preview.rows.column_names, map(plain, preview.rows.columns), strict=True))
     folder = (monitor_file.parent if monitor_file else Path()).resolve()
     source = Path(os.path.relpath(data_file.parent.resolve() / data_file.name, folder)).as_posix()
+    location = [f"{key} = {_toml(value)}" for key, value in {"source": source, **given}.items()]
     time = _time(preview, columns)
     current, benchmark = _windows(time)
     name = re.sub(r"[^A-Za-z0-9_-]+", "-", data_file.name.partition(".")[0]).strip("-_")[:60] or "monitor"
@@ -53,12 +62,12 @@ def draft_monitor(data_file: Path, monitor_file: Path | None = None) -> str:
         '# model_version = "1.0"',
         "",
         "[current]  # the rows to watch",
-        f"source = {_toml(source)}",
+        *location,
         *current,
         """# where = "product = 'card'\"""",
         "",
         "[benchmark]  # the rows to compare them with, usually those that the model was built on",
-        f"source = {_toml(source)}",
+        *location,
         *benchmark,
         "",
         "[columns]",

@@ -10,11 +10,11 @@ from .survey import settle_formats, survey
 
 
 class Preview:
-    def __init__(self, path: str) -> None:
-        self._intake = Intake(Source.parse({"source": path}), [Window()], Columns.parse({}), Ledger(None))
+    def __init__(self, source: Source) -> None:
+        self._intake = Intake(source, [Window()], Columns.parse({}), Ledger(None))
         rows = spread_rows(self._intake, self._intake.columns)
         if rows is None:
-            raise InputError(f"{path} has no rows.")
+            raise InputError(f"{source.place} has no rows.")
         self.rows = rows  # evenly spread
 
     def date_format(self, column: str, declared: str | None) -> str | None:

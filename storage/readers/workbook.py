@@ -44,8 +44,8 @@ def _named_sheet(name: str, book: fastexcel.ExcelReader, sheet: str | int) -> st
     for title in names:
         if title.strip().casefold() == str(sheet).strip().casefold():
             return title
-    if isinstance(sheet, int) and 1 <= sheet <= len(names):
-        return names[sheet - 1]
+    if str(sheet).isdecimal() and 1 <= int(sheet) <= len(names):
+        return names[int(sheet) - 1]
     raise InputError(f"{name} has no sheet {sheet!r}.{suggest(str(sheet), names)}")
 
 

@@ -4,7 +4,9 @@ from datetime import date
 import numpy as np
 import polars as pl
 import pytest
+import xlsxwriter
 from support.inputs import day, loans
+from support.monitors import driftline, run
 
 from driftline.compute.errors import InputError
 from driftline.flows.draft import draft_monitor
@@ -76,3 +78,21 @@ def test_names_stay_text(tmp_path):
 def test_an_empty_file_is_refused(tmp_path):
     with pytest.raises(InputError, match="has no rows"):
         drafted(BOOK.clear(), tmp_path)
+
+
+@pytest.mark.parametrize(("key", "value"), [("encoding", "cp1252"), ("decimal", ","), ("sheet", "2")])
+def test_init_asks_for_what_a_file_does_not_show_and_keeps_the_answer(tmp_path, key, value):
+    data, file = tmp_path / ("loans.xlsx" if key == "sheet" else "loans.csv"), tmp_path / "loans.toml"
+    if key == "sheet":
+        with xlsxwriter.Workbook(data) as book:
+            BOOK.write_excel(book, "Old")
+            BOOK.write_excel(book, "New")
+    else:
+        text = BOOK.with_columns(income=pl.format("{}.250", "age")).write_csv(separator=";")
+        data.write_text(
+            text if key == "decimal" else BOOK.write_csv(), "utf-8" if key == "decimal" else value
+        )
+    refused = driftline("init", data, "--out", file)
+    assert (refused.status, f"--{key}" in refused.err, file.exists()) == (2, True, False)
+    assert driftline("init", data, "--out", file, f"--{key}", value).status == 0
+    assert run(file).status == 0
