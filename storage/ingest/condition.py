@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sqlglot import exp
 
 from ...compute.errors import InputError
-from ...compute.values import SPACES, is_numeric_text, is_text, parse_numbers, plain
+from ...compute.values import SPACES, category_labels, is_numeric_text, is_text, parse_numbers, plain
 
 _SEALED = {
     "enable_external_access": False,
@@ -38,6 +38,11 @@ _UNREPEATABLE = re.compile(
     r"\b(current_\w+|localtime\w*|(now|today|random|\w*uuid\w*|get_?\w+|transaction_\w+|nextval|sleep\w*)\()",
     re.I,
 )
+
+_MANY_WORDS = 20  # fewer may be the stray cells of a very small file
+# These give a value of the kind that they are given.
+_SAME_KIND = (exp.Paren, exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least, exp.Neg, exp.Abs, exp.Round)
+_RANKING = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 
 DateReader = Callable[[str, pa.Array], pa.Array]
 
@@ -101,26 +106,46 @@ class Condition:
             return pc.local_timestamp(cells.cast(pa.timestamp(cells.type.unit, self._timezone)))
         if not is_text(cells.type):
             return cells
+        if "time" in uses:
+            return _as_times(name, cells)
         if "date" in uses:
             return as_dates(name, cells)
         counts = pc.value_counts(cells) if uses <= {"other", "columns"} and "columns" in uses else None
         if "number" in uses or (counts and is_numeric_text(counts.field(0), counts.field(1).to_numpy())):
-            return pa.array(parse_numbers(cells)[0], from_pandas=True)
+            numbers, stray = parse_numbers(cells)
+            if stray.sum() >= _MANY_WORDS and np.isnan(numbers).all():
+                raise InputError(
+                    f"where: column {name!r} is compared with a number, but holds none. "
+                    "Put text and dates in quotes, such as '2026-08-31'."
+                )
+            return pa.array(numbers, from_pandas=True)
         text = pc.utf8_normalize(pc.utf8_trim(cells, SPACES), "NFC")
         return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def _as_times(name: str, cells: pa.Array) -> pa.Array:
+    try:
+        return category_labels(cells).cast(pa.timestamp("ns"))
+    except pa.ArrowInvalid:
+        raise InputError(
+            f"where: to be compared with a time of day, column {name!r} must be written like "
+            "2026-08-31 14:30, with no zone. Compare it with a date."
+        ) from None
 
 
 def _use(column: exp.Column) -> str:
     """What the expression around a column expects of it."""
     around = column.parent
-    while isinstance(around, exp.Paren | exp.Coalesce | exp.Neg | exp.Abs | exp.Round):
+    while isinstance(around, _SAME_KIND):
         around = around.parent
     if around is None or isinstance(around, exp.Connector | exp.Not):
         return "number"  # true or false
     casts = {cast.to.this for cast in around.find_all(exp.Cast)}
-    if casts & exp.DataType.TEMPORAL_TYPES or isinstance(
-        around, exp.Year | exp.Month | exp.Day | exp.Extract
-    ):
+    texts = [literal.name for literal in around.find_all(exp.Literal) if literal.is_string]
+    if any(re.fullmatch(r"\d{4}-\d\d-\d\d[ T](?!00:00(:00)?$|23:59:59$)[\d:.]+", text) for text in texts):
+        return "time"
+    calendar = exp.Year | exp.Quarter | exp.Month | exp.Day | exp.Extract
+    if casts & exp.DataType.TEMPORAL_TYPES or isinstance(around, calendar) or around.find(exp.Interval):
         return "date"
     if (
         isinstance(around, exp.Add | exp.Sub | exp.Mul | exp.Div | exp.Mod)
@@ -129,9 +154,11 @@ def _use(column: exp.Column) -> str:
         return "number"
     if not isinstance(around, exp.Predicate):
         return "other"
-    literals = list(around.find_all(exp.Literal))
-    if texts := [literal.name for literal in literals if literal.is_string]:
-        return "date" if all(re.fullmatch(r"\d{4}-\d\d-\d\d", text) for text in texts) else "text"
-    if literals or around.find(exp.Boolean):
+    if texts and all(re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:]+)?", text) for text in texts):
+        return "date"
+    # In the order of text, 9 comes after '30'.
+    if texts and not (isinstance(around, _RANKING) and all(re.fullmatch(r"-?[\d.]+", t) for t in texts)):
+        return "text"
+    if around.find(exp.Literal, exp.Boolean):
         return "number"
     return "other" if isinstance(around, exp.Is) else "columns"
