@@ -190,7 +190,9 @@ def _read(text: str, pattern: str) -> int | None:
         if order in ("dmy", "mdy"):
             fields = found[3], found[order.index("m") + 1], found[order.index("d") + 1]
     elif found := _YEAR_LEADS.fullmatch(text) or _COMPACT.fullmatch(text):
-        fields = None if order == "ydm" else (found[1], found[2], found[3] or 1)
+        # A spreadsheet takes the month 2018.10 for a number, and drops its zero.
+        is_doubtful = order == "ydm" or text[4:] == ".1"
+        fields = None if is_doubtful else (found[1], found[2], found[3] or 1)
     elif found := re.fullmatch(r"(\d\d?)[-/.](\d{4})", text):
         fields = found[2], found[1], 1
     elif found := re.fullmatch(r"(\d{4})[- ]?[Qq]([1-4])", text):

@@ -21,6 +21,8 @@ _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[+-]?[1-9](\d{0,2}([, '’\x{a0}\x{202f}\x{2009}]\d{3})+|\d?(,\d\d)+,\d{3})(\.\d*)?$"
 # Leading zeros, or more digits than a float holds.
 CODE = r"^(0\d+|\d{16,})$"
+# A fraction that a number would not spell so: 2.50, or the version 1.10.
+TRAILING_ZEROS = r"^(-?\d+\.\d*[1-9])0+$"
 
 
 def column_key(name: str) -> str:
@@ -93,6 +95,7 @@ def _undress(text: pa.Array) -> pa.Array:
     text = pc.utf8_normalize(text, "NFKC")
     unit = f"[{SPACES}]*[{UNITS}][{SPACES}]*"
     for pattern, replacement in [
+        (f"^{unit}[-–]$|^[-–]{unit}$", "0"),  # the accounting format's zero
         ("^[−–]", "-"),
         (rf"^([-+(]?){unit}|{unit}(\)?)$", r"\1\2"),
         (r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2"),
@@ -115,6 +118,8 @@ def is_numeric_text(distinct: pa.Array, rows: NDArray[Any]) -> bool:
     # Codes are whole numbers: among fractions, a leading zero is padding.
     if code.any() and (numbers[readable] == np.floor(numbers[readable])).all():
         return False
+    if _are_versions(words.filter(readable)):
+        return False
     good, strays = rows[readable].sum(), rows[stray].sum()
     if readable.sum() > 20:
         # Many numbers beside a word or two, such as "refused", are still a measurement.
@@ -123,8 +128,17 @@ def is_numeric_text(distinct: pa.Array, rows: NDArray[Any]) -> bool:
     return bool(strays <= max(good * 0.005, 1 if good >= 9 else 0))
 
 
+def _are_versions(words: pa.Array) -> bool:
+    """Whether 1.10 stands beside 1.1, other than in files that differ in how they round every number."""
+    if len(words) > 200 or fits(words, r"^\d+(\.(0|[1-9]\d?))?$").false_count:
+        return False
+    spellings = set(words.to_pylist())
+    twice = {word[-2:] for word in spellings if "." in word and word + "0" in spellings}
+    return bool(twice) and twice <= {".1", ".2"}
+
+
 def category_labels(values: pa.Array) -> pa.Array:
-    """Values as trimmed text that agrees across types, with null for what is missing."""
+    """Values as trimmed text that agrees across types, with null for what is missing. 1.10 is not 1.1."""
     values = plain(values)
     if pa.types.is_floating(values.type):
         wide = values.cast(pa.float64())
@@ -141,7 +155,13 @@ def category_labels(values: pa.Array) -> pa.Array:
     text = pc.utf8_trim(values.cast(pa.string()), SPACES)
     if pc.string_is_ascii(text).false_count:
         text = pc.utf8_normalize(text, "NFC")
-    text = pc.replace_substring_regex(text, r"^(-?(?:0|[1-9]\d*))(?:\.0+|(\.\d*[1-9])0+)$", r"\1\2")
+    text = pc.replace_substring_regex(text, r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1")
+    if pa.types.is_decimal(values.type):
+        text = without_trailing_zeros(text)
     lowered = pc.ascii_lower(text)
     text = pc.if_else(pc.is_in(lowered, pa.array(["true", "false"])), lowered, text)
     return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def without_trailing_zeros(labels: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(labels, TRAILING_ZEROS, r"\1")

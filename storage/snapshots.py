@@ -21,6 +21,7 @@ from .sources import Source
 if TYPE_CHECKING:
     from ..compute.sample import Sample
     from .ingest.intake import Intake, Taken
+    from .ingest.parts import Parts
 
 Progress = Callable[[str, int, int], None]
 _LEDGER_LIFE_SECONDS = 45 * 86_400  # longer than between a monthly monitor's runs
@@ -67,6 +68,7 @@ class SnapshotPair:
     benchmark: Snapshot
     job: Job  # with the features listed
     left_out: dict[str, str]
+    notes: list[str]  # what the report should say of how the rows were read
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,8 @@ class Snapshots:
         from ..compute.selection import named
         from .ingest import choice
         from .ingest.intake import Intake
+        from .ingest.parts import Parts
+        from .ingest.respelling import Respelling
         from .ingest.survey import settle_formats
 
         roles = job.columns
@@ -124,6 +128,7 @@ class Snapshots:
             ]
             now.formats = before.formats = settle_formats(surveys, roles)
             choice.refuse_overlap(now, before)
+            notes = choice.keep_outcomes_apart(now, before)
             if not before.needed:
                 raise choice.no_rows(before)
             choice.check_roles(now, before)
@@ -131,19 +136,27 @@ class Snapshots:
             roles = choice.narrowed(roles, features)
             names = list(dict.fromkeys([*roles.roles, *features]))
             as_written = named([*roles.categorical, *roles.segments], names)
-            taken_now, taken_before = self._take_parts([now, before], names, as_written, progress)
+            as_written += [name for name in features if job.feature(name).groups is not None]
+            parts = Parts(f"{self.url}/parts")
+            taken_now, taken_before = self._take_parts([now, before], parts, names, as_written, progress)
             if not any(taken["parts"] for taken in taken_before):
                 raise choice.no_rows(before)
+            respelling = Respelling(taken_now, taken_before, parts, ledger, roles, as_written)
+            taken_now, taken_before = respelling.of(taken_now), respelling.of(taken_before)
             ledger.save()
             pair = self._publish(now, names, taken_now), self._publish(before, names, taken_before)
-        return SnapshotPair(*pair, job.model_copy(update={"columns": roles}), left_out)
+        return SnapshotPair(
+            *pair, job.model_copy(update={"columns": roles}), left_out, notes + respelling.notes
+        )
 
     def _take_parts(
-        self, intakes: "list[Intake]", names: list[str], as_written: list[str], progress: Progress | None
+        self,
+        intakes: "list[Intake]",
+        parts: "Parts",
+        names: list[str],
+        as_written: list[str],
+        progress: Progress | None,
     ) -> "list[list[Taken]]":
-        from .ingest.parts import Parts
-
-        parts = Parts(f"{self.url}/parts")
         # Arrow and hashing release the interpreter. Each thread holds a row group, so they are few.
         pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
         try:

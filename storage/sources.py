@@ -1,6 +1,7 @@
 """Where a sample's rows come from: the `[current]` and `[benchmark]` sections of a monitor file."""
 
 import io
+import re
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -85,6 +86,14 @@ class Source(Location):
     where: str | None = None
     allow_overlap: bool = False
     labels: Labels | None = None
+
+    @field_validator("start", "end", "not_before", mode="before")
+    @classmethod
+    def _whole_day(cls, given: object) -> object:
+        # Pydantic would take a number for seconds since 1970.
+        if given is not None and not re.fullmatch(r"\d{4}-\d\d-\d\d([ T]00:00:00)?", str(given)):
+            raise ValueError("write a day like 2026-08-31, with no time")
+        return given
 
     @model_validator(mode="after")
     def _one_window(self) -> Self:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date, timedelta
+from os.path import realpath
 
 import numpy as np
 import pyarrow as pa
@@ -13,33 +14,58 @@ from ...compute.selection import SAMPLE_ROWS, candidate_features, named, reason_
 from ...compute.settings import Columns
 from ...compute.values import match_columns, plain
 from ..readers.reader import stack
-from .intake import ALWAYS, Intake, common, nothing_taken
+from .intake import ALWAYS, Intake, Span, common, nothing_taken
 from .ledger import Ledger
 
 
 def refuse_overlap(current: Intake, benchmark: Intake) -> None:
     """Rows that are in both samples hide drift. With no window at all, a file may meet itself."""
+    if shared := _overlap(current, current.spans[0], benchmark):
+        raise InputError(
+            f"The current and benchmark windows overlap in {current.source.place} {_in_words(shared)}. "
+            "Change start, end, last_days or not_before, or set allow_overlap = true."
+        )
+
+
+def keep_outcomes_apart(current: Intake, benchmark: Intake) -> list[str]:
+    """Take the benchmark's own days out of the outcome window, and say so.
+
+    That window passes over a fixed benchmark in a monitor's first months, when drift must still be watched.
+    """
+    drift, *outcomes = current.spans
+    if not outcomes or not (shared := _overlap(current, outcomes[0], benchmark)):
+        return []
+    first, last = outcomes[0]
+    rest = [days for days in ((first, shared[0] - 1), (shared[1] + 1, last)) if days[0] <= days[1]]
+    if not rest and benchmark.source.last_days:
+        raise InputError(
+            f"The outcome window lies inside the benchmark's in {current.source.place} {_in_words(shared)}, "
+            "and the two move together. Raise the benchmark's offset_days, or set allow_overlap = true."
+        )
+    current.spans = [drift, *rest]
+    return [f"Outcomes {_in_words(shared)} were not judged, because those rows are the benchmark's own."]
+
+
+def _overlap(current: Intake, window: Span, benchmark: Intake) -> Span | None:
+    """The days of a window on which both samples would take the same rows, unless that is allowed."""
     if current.source.allow_overlap or benchmark.source.allow_overlap:
-        return
+        return None
     if not (current.is_windowed or benchmark.is_windowed):
-        return
+        return None
     if current.source.reading == benchmark.source.reading:
         shared = [ALWAYS]
     else:
         same_sheet = current.source.source and current.source.sheet == benchmark.source.sheet
-        names = {reader.name for reader in benchmark.needed} if same_sheet else set()
-        shared = [current.days_of(reader) for reader in current.needed if reader.name in names]
-    if overlaps := [both for days in shared if (both := common(days, current.spans[0], benchmark.spans[0]))]:
-        first, last = min(overlaps)[0], max(end for _, end in overlaps)
-        days = [
-            f"{word} {date(1970, 1, 1) + timedelta(day)}"
-            for word, day in (("from", first), ("to", last))
-            if day not in ALWAYS
-        ]
-        raise InputError(
-            f"The current and benchmark windows overlap in {current.source.place} {' '.join(days)}. "
-            "Change start, end, last_days or not_before, or set allow_overlap = true."
-        )
+        names = {realpath(reader.name) for reader in benchmark.surveys} if same_sheet else set()
+        filled = [reader for reader, found in current.surveys.items() if found["spans"]]
+        shared = [current.days_of(reader) for reader in filled if realpath(reader.name) in names]
+    overlaps = [both for days in shared if (both := common(days, window, benchmark.spans[0]))]
+    return (min(overlaps)[0], max(end for _, end in overlaps)) if overlaps else None
+
+
+def _in_words(days: Span) -> str:
+    ends = zip(("from", "to"), days, strict=True)
+    return " ".join(f"{word} {date(1970, 1, 1) + timedelta(day)}" for word, day in ends if day not in ALWAYS)
 
 
 def no_rows(benchmark: Intake) -> InputError:

@@ -233,7 +233,7 @@ class Intake:
         taken = nothing_taken()
         if isinstance(reader, DataFile) and self._is_ready(reader, names):
             with reader.open() as stream:
-                taken["parts"] = [parts.copy(stream, reader.stored_rows)]
+                taken["parts"] = [parts.copy(stream, as_written)]
             reader.confirm_unchanged()
             taken["undated"] = self.surveys[reader]["undated"]
             return taken

@@ -9,7 +9,7 @@ from typing import Any
 from ...compute.files import filesystem, write_atomically
 
 # Raise this with any change to what a file is read as.
-_READER_VERSION = 1
+_READER_VERSION = 2
 
 
 def digest(value: Any) -> str:

@@ -5,8 +5,9 @@ import io
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, TypedDict
 
@@ -16,8 +17,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ...compute.files import filesystem
-from ...compute.values import fits, plain
+from ...compute.values import TRAILING_ZEROS, fits, is_text, match_columns, plain
 from ..readers.files import stamp
+from ..readers.reader import batch_rows
+from .spellings import NOTED_ROWS, noted
 
 # Numbers that read back as the same label: no leading zero or plus, and no more digits than a float holds.
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d\d?)?$"
@@ -26,6 +29,7 @@ _PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d\d?)?$"
 class StoredPart(TypedDict):
     digest: str
     rows: int
+    spellings: dict[str, str]  # by column: see `spellings.noted`
     stamp: str | None  # of the file, when its content was last known to be right
 
 
@@ -63,10 +67,25 @@ class Parts:
                 write_batch_size=2**14,
             )
 
-        return self._store(encode, table.num_rows)
+        return self._store(encode, table.num_rows, noted(table, as_written))
 
-    def copy(self, source: IO[bytes], rows: int) -> StoredPart:
-        return self._store(lambda sink: shutil.copyfileobj(source, sink, 2**22), rows)
+    def copy(self, source: IO[bytes], as_written: Collection[str]) -> StoredPart:
+        """Store a Parquet file as it is."""
+        file = pq.ParquetFile(source, buffer_size=2**16, pre_buffer=False)
+        telling = [f.name for f in file.schema_arrow if is_text(f.type) or f.name in as_written]
+        head = next(file.iter_batches(NOTED_ROWS, columns=telling, use_threads=False))
+        source.seek(0)
+        fill = partial(shutil.copyfileobj, source, length=2**22)
+        return self._store(fill, file.metadata.num_rows, noted(pa.table(head), as_written))
+
+    def read(self, part: StoredPart, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        """Those of `columns` that it has or, by default, all."""
+        files, path = filesystem(self.url(part["digest"]))
+        with files.open(path, "rb") as stream:
+            file = pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
+            names = file.schema_arrow.names
+            wanted = list(match_columns(columns, names).values()) if columns else names
+            yield from map(pa.table, file.iter_batches(batch_rows(len(wanted)), columns=wanted))
 
     def is_sound(self, part: StoredPart) -> bool:
         """Whether the part is there and whole. It is read only if it was touched since the last check."""
@@ -83,7 +102,7 @@ class Parts:
             return False
         return True
 
-    def _store(self, fill: Callable[[IO[bytes]], None], rows: int) -> StoredPart:
+    def _store(self, fill: Callable[[IO[bytes]], None], rows: int, spellings: dict[str, str]) -> StoredPart:
         if self._is_local:
             os.makedirs(self._folder, exist_ok=True)
         draft = os.path.join(
@@ -95,7 +114,7 @@ class Parts:
             with pa.OSFile(draft, "wb") as sink:  # Arrow writes to its own files without a copy
                 fill(sink)
             with open(draft, "rb") as stream:
-                part = StoredPart(digest=_digest(stream), rows=rows, stamp=None)
+                part = StoredPart(digest=_digest(stream), rows=rows, spellings=spellings, stamp=None)
             if not self.is_sound(part):
                 url = self.url(part["digest"])
                 files, path = filesystem(url)
@@ -126,6 +145,8 @@ def _typed(cells: pa.Array) -> pa.Array:
         return cells
     offsets = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset : cells.offset + len(cells) + 1]
     text = np.frombuffer(cells.buffers()[2], np.uint8)[: offsets[-1]]
+    if ord(".") in text and _has_few_values(cells) and fits(pc.unique(cells), TRAILING_ZEROS).true_count:
+        return cells  # they may be labels, and 1.10 is then not 1.1
     if text.min() >= ord("-") and text.max() <= ord("9"):  # ten times as fast as the pattern
         starts = offsets[:-1][np.diff(offsets) > 1]
         padded = (text[starts] == ord("0")) & (text[starts + 1] != ord("."))

@@ -48,7 +48,8 @@ class Delimited:
 
     @property
     def usual_decimal(self) -> str | None:
-        return None if self.delimiter == ";" else "."
+        """Spreadsheets that write decimal commas put semicolons or tabs between cells."""
+        return None if self.delimiter in ";\t" and len(self.names) > 1 else "."
 
     def tables(self) -> Iterator[pa.Table]:
         if self._has_rows and self.names:

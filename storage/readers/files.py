@@ -184,7 +184,7 @@ class DataFile:
                         yield pl.read_ndjson(chunk.encode(), infer_schema_length=None).to_arrow()
                     except pl.exceptions.PolarsError:
                         raise InputError(
-                            f"{self.name} is not JSON Lines: one whole object on each line."
+                            f"{self.name} is not JSON Lines: one whole object on each line, and no NaN."
                         ) from None
 
     def _raw(self) -> IO[bytes]:

@@ -77,9 +77,9 @@ def _starts_with_units(rows: Sequence[_Row]) -> bool:
 
 
 def data_rows(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Without empty rows, or a row of totals at the very end."""
+    """Without empty rows, repeats of the header, or a row of totals at the very end."""
     held = None
-    for table in map(_without_empty_rows, tables):
+    for table in map(_without_headers, map(_without_empty_rows, tables)):
         if table.num_rows:
             if held is not None:
                 yield held
@@ -103,6 +103,17 @@ def _without_empty_rows(table: pa.Table) -> pa.Table:
         if not len(empty):
             return table
     return table.take(np.delete(np.arange(table.num_rows), empty))
+
+
+def _without_headers(table: pa.Table) -> pa.Table:
+    """Files that were joined end to end, and printed pages, each start with one."""
+    named = [(name, cells) for name, cells in zip(table.column_names, table.columns, strict=True) if name]
+    repeats = np.full(table.num_rows, len(named) > 1)
+    for name, cells in named:
+        if not is_text(cells.type) or not repeats.any():
+            return table
+        repeats &= pc.equal(pc.utf8_trim(cells, SPACES), name).fill_null(False).to_numpy()
+    return table.filter(~repeats)
 
 
 def _ends_in_total(table: pa.Table) -> bool:

@@ -86,13 +86,10 @@ class Notation:
 
 def _marked(cells: pa.Array) -> pa.Array | None:
     """The first cells that hold a point or a comma."""
-    if (data := cells.buffers()[2]) is None:
+    text = bytes(cells.buffers()[2] or b"")
+    if b"." not in text and b"," not in text:  # far cheaper than the pattern, for whole numbers
         return None
-    offsets = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset : cells.offset + len(cells) + 1]
-    text = np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
-    marks = np.flatnonzero((text == ord(".")) | (text == ord(",")))[: 4 * _EVIDENCE_CELLS] + offsets[0]
-    rows = np.unique(np.searchsorted(offsets, marks, side="right") - 1)[:_EVIDENCE_CELLS]
-    return cells.take(rows) if len(rows) else None
+    return cells.filter(fits(cells, "[.,]"))[:_EVIDENCE_CELLS] or None
 
 
 def _to_points(cells: pa.Array, mark: str) -> pa.Array:

@@ -84,3 +84,9 @@ def test_missing_words_have_no_day():
 def test_doubt_is_never_guessed_away(written, cause):
     with pytest.raises(InputError, match=cause):
         read(written)
+
+
+def test_a_month_keeps_its_last_zero():
+    assert to_days("d", pa.array(["1970.10", "10.1970"]), None, "UTC").tolist() == [273, 273]
+    with pytest.raises(InputError, match="date_format"):
+        to_days("d", pa.array([1970.09, 1970.10]), None, "UTC")

@@ -61,6 +61,7 @@ TEXTS = {
     "units": f"{HEADER}\n,years,EUR,,flag\n{BODY}",
     "dashes for units": f"{HEADER}\n,-,-,,-\n{BODY}",
     "empty rows": f"{HEADER}\n,,,,\n   \n{BODY}\n\n,,,,\n",
+    "joined end to end": BOOK[:40].write_csv() + "\ufeff" + BOOK[40:].write_csv(),
     "total": f"{CSV}Total,4000,99999,,30\n",
     "empty columns": CSV.replace("\n", ",,\n"),
     "trailing separator on rows only": HEADER + "\n" + BODY.replace("\n", ",\n"),
@@ -153,13 +154,15 @@ def test_broken_text_names_its_cause_and_no_cell(tmp_path, text, cause):
     assert "secret" not in str(raised.value)
 
 
-def test_thousands_or_fractions_are_not_guessed(tmp_path):
+@pytest.mark.parametrize("separator", ";\t")
+def test_thousands_or_fractions_are_not_guessed(tmp_path, separator):
     path = tmp_path / "loans.csv"
-    path.write_text("age;limit\n30;1.250\n40;12.500\n")
+    path.write_text("age;limit\n30;1.250\n40;12.500\n".replace(";", separator))
     with pytest.raises(InputError, match=r"'limit'.*Set decimal"):
         take(path)
     assert rows_of(take({"source": path, "decimal": ","}).current)["limit"].to_list() == [1250, 12500]
-    assert rows_of(take({"source": path, "decimal": "."}).current)["limit"].to_list() == [1.25, 12.5]
+    fractions = rows_of(take({"source": path, "decimal": "."}).current)["limit"]
+    assert fractions.cast(float).to_list() == [1.25, 12.5]
     path.write_text("rate;limit\n0,5;1.250\n1,5;12.500\n")
     assert rows_of(take(path).current)["limit"].to_list() == [1250, 12500]
 

@@ -72,11 +72,31 @@ def test_the_outcome_window_is_kept_too_but_nothing_before_going_live(book):
 
 
 def test_overlapping_windows_are_refused(book, tmp_path):
-    for benchmark in (book, tmp_path / "*.parquet"):
+    for benchmark in (book, tmp_path / "*.parquet", tmp_path / ".." / tmp_path.name / book.name):
         with pytest.raises(InputError, match=r"overlap .* from 2026-01-31 to 2026-02-02.*allow_overlap"):
             take(halves(book)[0], {"source": benchmark, "end": day(32)}, **ROLES)
     assert take(halves(book, allow_overlap=True)[0], book, **ROLES).benchmark.rows == 300
     assert take(book, book, **ROLES).current.rows == 300
+
+
+def test_outcomes_are_never_judged_on_the_benchmark_s_own_rows(book):
+    def outcome_days(benchmark, **current):
+        window = Window(start=day(27), end=day(31))
+        pair = take(
+            {"source": book, "last_days": 5, **current},
+            {"source": book, **benchmark},
+            outcome_window=window,
+            **ROLES,
+        )
+        return sorted(set(rows_of(pair.current)["applied"]))[:-5], pair.notes
+
+    days, (note,) = outcome_days({"end": day(29)})
+    assert days == [day(30), day(31)]
+    assert "from 2026-01-28 to 2026-01-30 were not judged" in note
+    assert outcome_days({"end": day(40)})[0] == []
+    assert outcome_days({"end": day(29)}, allow_overlap=True) == ([*map(day, range(27, 32))], [])
+    with pytest.raises(InputError, match="offset_days"):
+        outcome_days({"last_days": 30, "offset_days": 5})
 
 
 def test_undated_rows_are_counted_once(tmp_path):
@@ -110,6 +130,10 @@ def test_the_benchmark_settles_the_current_sample_s_dates(tmp_path):
             "applied < '2026-02-10' and age in (20, 30, 40)",
             (pl.col("applied") < day(40)) & pl.col("age").is_in([20, 30, 40]),
         ),
+        ("income > '9000'", pl.col("income") > 9000),
+        ("greatest(age, 30) > 40", pl.col("age") > 40),
+        ("applied >= '2026-02-10 00:00:00'", pl.col("applied") >= day(40)),
+        ("applied + INTERVAL 10 DAY < '2026-02-10'", pl.col("applied") < day(30)),
         ("month(applied) = 2", pl.col("applied").dt.month() == 2),
     ],
 )
@@ -133,6 +157,7 @@ def test_where(tmp_path, ending, where, condition):
         "age > random()",
         "age >",
         "agee > 1",
+        "city > 5",
         "CAST(upper(city) AS INT) > 1",
     ],
 )
@@ -141,6 +166,24 @@ def test_where_is_one_condition_on_the_row(book, tmp_path, where):
         take({"source": book, "where": where.format(book=book, out=tmp_path / "out.csv")}, book)
     assert not (tmp_path / "out.csv").exists()
     assert "YORK" not in str(raised.value)
+
+
+def test_where_with_a_time_of_day(tmp_path):
+    path = tmp_path / "book.csv"
+    source = {"source": path, "where": "seen > '2026-01-01 12:00'"}
+    path.write_text("seen,x\n2026-01-01T09:00,1\n2026-01-01T15:00,2\n")
+    assert rows_of(take(source, features=["x"]).current)["x"].to_list() == [2]
+    path.write_text("seen,x\n31/12/2025 09:00,1\n")
+    with pytest.raises(InputError, match="time of day"):
+        take(source, features=["x"])
+
+
+@pytest.mark.parametrize(("keys", "labels"), [(["7", "80"], [1, 0]), (["7", "007", "080"], [0, 0])])
+def test_leading_zeros_count_in_a_key_only_where_they_tell_keys_apart(tmp_path, keys, labels):
+    (tmp_path / "book.csv").write_text("id,x\n007,1\n080,2\n")
+    pl.DataFrame({"id": keys, "bad": [1, 0, 0][: len(keys)]}).write_csv(tmp_path / "bad.csv")
+    settings = {"source": tmp_path / "book.csv", "labels": {"source": str(tmp_path / "bad.csv"), "on": "id"}}
+    assert rows_of(take(settings, target="bad").current)["bad"].to_list() == labels
 
 
 def test_labels_from_another_table(tmp_path):
@@ -192,6 +235,7 @@ def test_the_benchmark_may_lack_time_and_target(book, tmp_path):
         ({}, {"target": "badd"}, "no column 'badd'"),
         ({"last_days": 5}, {}, "needs a time column"),
         ({"source": "postgresql://me:secret@host/db"}, {}, "url_env"),
+        ({"end": 20260131}, ROLES, "end: write a day like"),
         ({"last_days": 5, "start": day(1)}, ROLES, "not both"),
     ],
 )
