@@ -107,7 +107,8 @@ def second_night() -> None:
         folder = Path(name)
         (folder / "days").mkdir()
         (folder / "loans.toml").write_text(
-            f'name = "loans"\n[current]\nsource = "days"\nlast_days = 90\n[benchmark]\nsource = "{benchmark}"\n'
+            'name = "loans"\n[current]\nsource = "days"\nlast_days = 90\n'
+            f'[benchmark]\nsource = "{benchmark}"\n'
             '[columns]\nfeatures = ["x*"]\ntime = "day"\ntarget = "bad"\n'
         )
 
@@ -183,9 +184,7 @@ def more_workers() -> None:
         pl.scan_parquet(file).head(100_000).collect().estimated_size() * share
         for file, share in zip(files, (100, 50), strict=True)
     )
-    print(
-        f"`driftline run` on {size / 1e9:.1f} GB of decoded data, with two 600 MB workers, took {timing.process:.0f} s."
-    )
+    print(f"`driftline run` on {size / 1e9:.1f} GB decoded, on two such workers: {timing.process:.0f} s.")
 
 
 def project(seconds: float, tasks: list[dict], cells: float, benchmark_cells: float) -> None:
@@ -201,12 +200,13 @@ def project(seconds: float, tasks: list[dict], cells: float, benchmark_cells: fl
     scan = sum(counting) / cells * 1.01e9 * 500 + sum(merging) / len(merging) * 3 * scan_tasks / 3
     fit = sum(spent["fit"]) / benchmark_cells * 1e7 * 500
     scheduling = overhead * scan_tasks * 4 / 3
-    print(
-        f"\nOne worker counts a cell in {sum(counting) / cells * 1e9:.1f} ns and fits one in "
-        f"{sum(spent['fit']) / benchmark_cells * 1e9:.1f} ns; a merge takes {sum(merging) / len(merging) * 1e3:.1f} ms, "
-        f"and a task's overhead is {overhead * 1e3:.1f} ms.\nProjection for 1 billion rows × 500 features on 64 "
-        f"workers: {(scan + fit) / 64:.0f} s of work each, and at most {scheduling:.0f} s of scheduling."
-    )
+    heading("On one worker", "Cost")
+    line("Counting a cell, ns", sum(counting) / cells * 1e9)
+    line("Fitting a cell, ns", sum(spent["fit"]) / benchmark_cells * 1e9)
+    line("A merge, ms", sum(merging) / len(merging) * 1e3)
+    line("A task's overhead, ms", overhead * 1e3)
+    line("Projected work for each of 64 workers, s", (scan + fit) / 64)
+    line("Projected scheduling, s", scheduling)
 
 
 PARTS = {"shapes": shapes, "second-night": second_night, "workers": more_workers}

@@ -2,9 +2,9 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,18 +27,14 @@ class Timing:
 
 
 def once(*command: object, **environment: object) -> Timing:
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
-        variables = os.environ | QUIET | {name: str(value) for name, value in environment.items()}
-        started = time.perf_counter()
-        child = subprocess.Popen([str(word) for word in command], stdout=out, stderr=errors, env=variables)
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - started
-        out.seek(0), errors.seek(0)
-        if status:
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-2000:]}")
-        last = (out.read().splitlines() or [""])[-1]
-    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    return Timing(seconds, peak, json.loads(last) if last.startswith('{"') else {})
+    # A child starts with its parent's peak memory, so a small process in between does the measuring.
+    variables = os.environ | QUIET | {name: str(value) for name, value in environment.items()}
+    words = [sys.executable, __file__, *map(str, command)]
+    done = subprocess.run(words, capture_output=True, text=True, env=variables)
+    if done.returncode:
+        sys.exit(f"{' '.join(words[2:])} failed:\n{done.stderr[-2000:]}")
+    *_, last, measured = ["", *done.stdout.splitlines()]
+    return Timing(*json.loads(measured), json.loads(last) if last.startswith('{"') else {})
 
 
 def median(measure, repeats: int) -> Timing:
@@ -56,3 +52,11 @@ def heading(*columns: str) -> None:
 
 def line(*cells: object) -> None:
     print("|", " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    started = time.perf_counter()
+    status = subprocess.call(sys.argv[1:])
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    print(json.dumps([time.perf_counter() - started, peak]))
+    sys.exit(status)

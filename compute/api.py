@@ -59,6 +59,6 @@ def monitor(
         job,
         engine=Engine(cancel=cancel),
         budget=budget,
-        previous=previous and previous.tables["alerts"],
+        previous=previous.tables["alerts"] if previous else None,
         acknowledgements=acknowledgements,
     )

@@ -82,7 +82,8 @@ def _fit_batch(
     columns = job.columns
     roles = columns.roles if job.analysis.method == "optimal" else [columns.weight] if columns.weight else []
     held = list(read(sample.pieces, [*features, *roles])) if sample.rows <= IN_MEMORY else None
-    days, bad = (np.concatenate(part) if part else None for part in (survey.spread_days, survey.spread_bad))
+    days = np.concatenate(survey.spread_days) if survey.spread_days and len(survey.days) else None
+    bad = np.concatenate(survey.spread_bad) if survey.spread_bad else None
     categorical = named(columns.categorical, features)
     fitted: list[Binning | str] = []
     for name in features:
@@ -90,7 +91,7 @@ def _fit_batch(
         reason = None
         if name in doubtful:
             values = _spread_rows(chunks(), name, stride(sample))
-            reason = reason_to_leave_out(name, values, days if len(survey.days) else None, bad)
+            reason = reason_to_leave_out(name, values, days, bad)
         fitted.append(reason or _fit_feature(name, chunks, sample, name in categorical, job))
     return fitted
 

@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from .arrays import Array, Floats, Ints, ratio
+from .arrays import Array, Floats, Ints, ratio, run_starts
 from .binning import Binning
 from .outcomes import Outcome
 
@@ -138,7 +138,8 @@ def merge(*parts: Counts) -> Counts:
     parts = tuple(part for part in parts if len(part.cells)) or parts[:1]
     if len(parts) == 1:
         return parts[0]
-    cells = np.unique(np.concatenate([part.cells for part in parts]))
+    cells = np.sort(np.concatenate([part.cells for part in parts]), kind="stable")
+    cells = cells[run_starts(cells)]
     sums = np.zeros((len(parts[0].sums), len(cells)))
     extremes = np.full((len(parts[0].extremes), len(cells)), np.nan)
     for part in parts:

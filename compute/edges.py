@@ -144,7 +144,7 @@ def _cut(distribution: Distribution, n_bins: int, uniform: bool) -> Cuts:
         return Cuts(distribution.between(everything[1:]).tolist(), [], distribution, everything)
     through = np.cumsum(weight)
     heavy = np.flatnonzero(weight > through[-1] / n_bins * (1 + 1e-9))
-    edges = [edge for bucket in heavy for edge in _around(distribution, bucket)]
+    edges = [edge for bucket in heavy.tolist() for edge in _around(distribution, bucket)]
     if uniform:
         inner = np.linspace(low[0], high[-1], n_bins + 1)[1:-1]
         edges += [x for x in inner if not np.isclose(x, low[heavy], rtol=_FLOAT32_ROUNDING, atol=0).any()]

@@ -22,7 +22,7 @@ from .slices import Slices
 from .tallies import Comparison, Side
 
 _MERGE_WIDTH = 4
-_BATCH_BYTES = 16 << 20  # of counts; a merge holds several such
+_BATCH_BYTES = 40 << 20  # of counts; a merge holds several such
 _MOST_ROWS_PER_STEP = 8 * CHUNK_ROWS
 
 
@@ -47,7 +47,7 @@ def batches(binnings: list[Binning], job: Job, cells: int) -> list[Layout]:
     """Few enough features in each that its counts stay small, for a sample of so many cells."""
     weighted, amounts = job.columns.weight is not None, job.columns.amount is not None
     # Rounded, so that tomorrow's slightly different window finds tonight's batches in the cache.
-    sums = _BATCH_BYTES // 8 // 4 ** -(-max(cells, 256).bit_length() // 2)
+    sums = _BATCH_BYTES // 8 // 2 ** max(cells, 511).bit_length()
     widest = min(max(25, len(binnings) // 8), 100)
     found: list[list[Binning]] = [[]]
     used = 0

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import lru_cache
 from glob import glob
 from itertools import accumulate
 from os import PathLike, fspath
 from pathlib import Path
 from threading import Event
 from typing import Any, Self
+from uuid import uuid4
 
 import polars as pl
 import pyarrow as pa
@@ -42,6 +44,7 @@ class Piece:
     row_groups: tuple[int, ...] = ()
     repetitive_text: frozenset[str] = frozenset()  # columns that are cheapest to read as dictionaries
     digest: str | None = None
+    footer_key: str | None = None  # set where several pieces share a file, so that its footer is parsed once
 
 
 @dataclass(frozen=True)
@@ -67,10 +70,10 @@ class Sample:
         schemas: list[pa.Schema] = []
         for part in parts:
             with _opened(part.url) as file:
-                schema = file.schema_arrow
-                pieces += _pieces_of(part, file.metadata, schema)
-            if not schemas or not schema.equals(schemas[-1]):
-                schemas.append(schema)
+                if not schemas or not file.schema_arrow.equals(schemas[-1]):
+                    schemas.append(schema := file.schema_arrow)
+                    headers, text = tuple(schema.names), [is_text(kind) for kind in schema.types]
+                pieces += _pieces_of(part, file.metadata, headers, text)
         return cls(tuple(pieces), dict.fromkeys(columns, frozenset()) | _types(schemas), undated_rows)
 
     @classmethod
@@ -98,7 +101,8 @@ class Sample:
         return bool(match_columns([name], self.types))
 
     def types_of(self, name: str) -> frozenset[pa.DataType]:
-        return self.types.get(match_columns([name], self.types).get(name, name), frozenset())
+        header = name if name in self.types else match_columns([name], self.types).get(name, name)
+        return self.types.get(header, frozenset())
 
     def runs(self, rows: int) -> list[tuple[int, tuple[Piece, ...]]]:
         """The pieces in runs of about so many rows, each with the position of its first row."""
@@ -163,20 +167,26 @@ def _batches(piece: Piece, names: list[str]) -> Iterator[pa.RecordBatch]:
     elif isinstance(piece.source, pa.Table):
         yield from piece.source.select(headers).rename_columns(list(found)).combine_chunks().to_batches()
     else:
-        with _opened(piece.source, piece.repetitive_text.intersection(headers)) as file:
+        footer = _footer(piece.source, piece.footer_key) if piece.footer_key else None
+        with _opened(piece.source, piece.repetitive_text.intersection(headers), footer) as file:
             size = -(-piece.rows // -(-piece.rows // CHUNK_ROWS))  # equal chunks, with no small last one
             for batch in file.iter_batches(size, list(piece.row_groups), headers, use_threads=False):
                 yield batch.select(headers).rename_columns(list(found))
 
 
 @contextmanager
-def _opened(url: str, dictionaries: Iterable[str] = ()) -> Iterator[pq.ParquetFile]:
-    files, path = filesystem(url)
+def _opened(
+    url: str, dictionaries: Iterable[str] = (), footer: pq.FileMetaData | None = None
+) -> Iterator[pq.ParquetFile]:
     try:
-        # With a buffer, a huge row group is streamed page by page instead of being read whole.
-        with files.open(path) if "://" in url else pa.OSFile(path) as raw:
+        with filesystem(url)[0].open(url) if "://" in url else pa.OSFile(url) as raw:
+            # With a buffer, a huge row group is streamed page by page instead of being read whole.
             yield pq.ParquetFile(
-                raw, read_dictionary=list(dictionaries), buffer_size=1 << 18, pre_buffer=False
+                raw,
+                metadata=footer,
+                read_dictionary=list(dictionaries),
+                buffer_size=1 << 18,
+                pre_buffer=False,
             )
     except (pa.ArrowInvalid, OSError) as error:
         if "://" in url and not isinstance(error, pa.ArrowInvalid | FileNotFoundError):
@@ -184,30 +194,38 @@ def _opened(url: str, dictionaries: Iterable[str] = ()) -> Iterator[pq.ParquetFi
         raise InputError(f"{url} cannot be read as Parquet: {error}") from None
 
 
-def _pieces_of(part: Part, metadata: pq.FileMetaData, schema: pa.Schema) -> Iterator[Piece]:
-    headers = tuple(schema.names)
-    repetitive = _repetitive_text(metadata, schema)
+@lru_cache(4)
+def _footer(url: str, key: str) -> pq.FileMetaData:
+    """A footer grows with its file, so parsing it for each piece would take quadratic time."""
+    with _opened(url) as file:
+        return file.metadata
+
+
+def _pieces_of(
+    part: Part, footer: pq.FileMetaData, headers: tuple[str, ...], text: list[bool]
+) -> Iterator[Piece]:
+    repetitive = _repetitive_text(footer, headers, text)
+    key = (part.digest or uuid4().hex) if footer.num_row_groups > 1 else None
     groups: list[int] = []
     rows = 0
-    for index in range(metadata.num_row_groups):
+    for index in range(footer.num_row_groups):
         groups.append(index)
-        rows += metadata.row_group(index).num_rows
-        if rows >= CHUNK_ROWS or (rows and index == metadata.num_row_groups - 1):
+        rows += footer.row_group(index).num_rows
+        if rows > CHUNK_ROWS // 2 or (rows and index == footer.num_row_groups - 1):
             digest = part.digest and f"{part.digest}:{groups[0]}-{index}"
-            yield Piece(part.url, rows, headers, tuple(groups), repetitive, digest)
+            yield Piece(part.url, rows, headers, tuple(groups), repetitive, digest, key)
             groups, rows = [], 0
 
 
-def _repetitive_text(metadata: pq.FileMetaData, schema: pa.Schema) -> frozenset[str]:
+def _repetitive_text(footer: pq.FileMetaData, headers: tuple[str, ...], text: list[bool]) -> frozenset[str]:
     """Arrow repeats a growing dictionary in every chunk, so text with many values is read plain."""
-    text = [index for index, kind in enumerate(schema.types) if is_text(kind)]
-    if not metadata.num_row_groups or metadata.num_columns != len(schema):
+    if not footer.num_row_groups or footer.num_columns != len(headers):
         return frozenset()
-    group = metadata.row_group(0)
+    group = footer.row_group(0)
     return frozenset(
-        schema.field(index).name
-        for index in text
-        if group.column(index).total_uncompressed_size < 2 * group.num_rows + 4096
+        header
+        for index, header in enumerate(headers)
+        if text[index] and group.column(index).total_uncompressed_size < 2 * group.num_rows + 4096
     )
 
 

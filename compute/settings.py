@@ -71,9 +71,9 @@ class Columns(Section):
     target: str | None = None
     bad_value: Values | None = None
     ignore_values: Values = []
-    maturity_days: int | None = Field(None, ge=0, le=36_500)
+    maturity_days: int | None = Field(default=None, ge=0, le=36_500)
     bad_date: str | None = None
-    horizon_days: int | None = Field(None, gt=0, le=36_500)
+    horizon_days: int | None = Field(default=None, gt=0, le=36_500)
     decision: str | None = None
     approved_value: Values | None = None
     score: str | None = None
@@ -154,8 +154,8 @@ class FeatureSettings(Section):
 class Analysis(Section):
     """How features are binned and periods are cut."""
 
-    n_bins: int = Field(10, ge=2)
-    max_categories: int = Field(50, ge=1)
+    n_bins: int = Field(default=10, ge=2)
+    max_categories: int = Field(default=50, ge=1)
     method: Literal["quantile", "uniform", "optimal"] = "quantile"
     grain: Grain = "month"
     psi_include_missing: bool = True
@@ -177,7 +177,7 @@ class Thresholds(Section):
 class AlertSettings(Thresholds):
     """The monitor's thresholds, and the features that have their own."""
 
-    false_discovery_rate: float = Field(0.01, gt=0, lt=1)
+    false_discovery_rate: float = Field(default=0.01, gt=0, lt=1)
     approval_warning: Positive = 0.05
     approval_critical: Positive = 0.10
     coverage_warning: Positive = 0.05

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .arrays import Floats, Ints, to_labels
+from .arrays import Array, Floats, Ints, to_labels
 from .dates import NO_DAY, is_native_date, settle_date_format
 from .engine import Engine, Step
 from .outcomes import bad_flags, days_of
@@ -23,7 +23,7 @@ class Survey:
     rows_by_day: Counter[int] = field(default_factory=Counter)
     segments: dict[str, Counter[str | None]] = field(default_factory=dict)
     # The day and label of every `stride`-th row, for choosing features.
-    spread_days: list[Ints] = field(default_factory=list)
+    spread_days: list[Array] = field(default_factory=list)
     spread_bad: list[Floats] = field(default_factory=list)
 
     @property
