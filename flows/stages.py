@@ -139,6 +139,7 @@ class Run:
             "previous_report_id": previous_id,
             "rebaselined": ended.tables["alerts"].select(shape).to_dicts() if ended else [],
             "left_out": pair.left_out | report.metadata.get("left_out", {}),
+            "notes": [*pair.notes, *report.metadata.get("notes", [])],
         }
         report.tables["findings"] = write_findings(report)
 
