@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from support.inputs import day, loans, part_urls, rows_of, source, take
+from support.monitors import run, write_monitor
 
 from driftline.compute.errors import InputError
 from driftline.compute.settings import Window
@@ -97,6 +98,12 @@ def test_outcomes_are_never_judged_on_the_benchmark_s_own_rows(book):
     assert outcome_days({"end": day(29)}, allow_overlap=True) == ([*map(day, range(27, 32))], [])
     with pytest.raises(InputError, match="offset_days"):
         outcome_days({"last_days": 30, "offset_days": 5})
+
+
+def test_the_report_names_the_outcome_days_that_were_not_judged(tmp_path):
+    printed = " ".join(run(write_monitor(tmp_path, "maturity_days = 50")).out.split())
+    assert "Outcomes from 2026-01-27 to 2026-01-31 were not judged" in printed
+    assert "in 900 labelled rows" in printed
 
 
 def test_undated_rows_are_counted_once(tmp_path):
