@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..compute.errors import InputError, suggest
+from .ask import print_answer
 from .cells import attach_rows, run_python, save_images
 from .terminal import JsonFlag, print_json, print_table, say
 
@@ -154,6 +155,13 @@ def _call(chat: Chat, line: str) -> None:
         say(json.dumps(result.data, indent=1, ensure_ascii=False))
 
 
+def _ask(chat: Chat, question: str) -> None:
+    """QUESTION  answer from all stored reports, as `driftline ask` does"""
+    result = chat.agent.execute_tool("ask", {"question": question}, session=chat.session)
+    if result.success:
+        print_answer(result.data)
+
+
 def _clear(chat: Chat, _: str) -> None:
     """forget the messages, and keep the reports"""
     chat.session.clear_history()
@@ -172,6 +180,7 @@ def _quit(chat: Chat, _: str) -> None:
 
 # A command takes the chat and the rest of the line. Its docstring is its help.
 SLASH_COMMANDS: dict[str, Callable[[Chat, str], None]] = {
+    "ask": _ask,
     "load": _load,
     "reports": _reports,
     "tools": _tools,

@@ -13,7 +13,7 @@ from .tables import TABLES, ColumnType
 
 Status = Literal["ok", "warning", "critical"]
 
-_DTYPES: dict[ColumnType, pl.DataType] = {
+DTYPES: dict[ColumnType, pl.DataType] = {
     "text": pl.String(),
     "integer": pl.Int64(),
     "float": pl.Float64(),
@@ -24,7 +24,7 @@ _DTYPES: dict[ColumnType, pl.DataType] = {
 
 
 def schema(table: str) -> dict[str, pl.DataType]:
-    return {name: _DTYPES[column.type] for name, column in TABLES[table].columns.items()}
+    return {name: DTYPES[column.type] for name, column in TABLES[table].columns.items()}
 
 
 def table_from_rows(table: str, rows: Sequence[Mapping[str, Any]] = ()) -> pl.DataFrame:

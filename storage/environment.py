@@ -28,6 +28,7 @@ class Settings(BaseSettings):
     snapshot_url: str | None = None
     dask_address: str | None = None
     model: str | None = None
+    confidence: bool = True  # whether answers to questions show their scores
 
     @field_validator("home")
     @classmethod

@@ -4,6 +4,7 @@ from ..kernel import EVAL
 from ..registry import ToolSpec
 from .computing import describe_dataset, evaluate_risk, list_datasets, monitor_data, profile_data
 from .digest import get_report_context
+from .questions import ask, remember
 from .reports import compare_reports, describe_report, list_reports, load_report, search_report_features
 from .table import get_report_table
 
@@ -20,5 +21,7 @@ TOOLS: tuple[ToolSpec, ...] = (
     get_report_context,
     compare_reports,
     get_report_table,
+    ask,
+    remember,
     EVAL,
 )

@@ -1,0 +1,337 @@
+"""Compiling questions about alerts: which are open, since when, why, and for how many nights."""
+
+from .calendar import When
+from .ranking import Ranking
+from .reading import Declined, Plan, Reading, Reports, among, during, literal, select
+from .vocabulary import DRIFT_RULES, RULES_OF_MEASURES, VALUE_RULES
+
+_ALERT = ["feature", "rule", "severity", "state", "since", "segment", "value", "message"]
+_FIRST = {"first", "earliest", "oldest"}
+_WORST_FIRST = "ORDER BY severity, feature NULLS FIRST, rule"
+
+
+def alert_filters(reading: Reading, *, drift: tuple[str, ...] = VALUE_RULES) -> tuple[list[str], str]:
+    """The conditions that pick out some alerts, and those alerts in words."""
+    reading.take("alert", "open")
+    features, severities, states = reading.features(), reading.take("severity"), reading.take("state")
+    rules = [*reading.take("rule"), *(drift if reading.take("drift") else ())]
+    if len(reading.peek("rule")) and reading.has("drift"):
+        raise reading.unclear("rule", "drift")
+    for measure in reading.take("measure"):
+        if measure not in RULES_OF_MEASURES:
+            raise reading.unclear("measure")
+        rules += RULES_OF_MEASURES[measure]
+    segments = reading.take("segment")
+    if "unacknowledged" in states and len(states) > 1:
+        raise reading.unclear("state")
+    where = reading.where(features) + [
+        "state <> 'acknowledged'" if values == ["unacknowledged"] else among(column, values)
+        for column, values in (
+            ("severity", severities),
+            ("state", states),
+            ("rule", rules),
+            ("segment", segments),
+        )
+        if values
+    ]
+    words = [
+        " or ".join(states),
+        " or ".join(severities),
+        "alerts",
+        features and f"on {', '.join(features)}",
+        reading.has("drift") and "about drift",
+        rules
+        and not reading.has("drift")
+        and f"about {' and '.join(tag.text for tag in reading.take_tags('rule', 'measure'))}",
+        segments and f"confined to {', '.join(segments)}",
+    ]
+    return where, " ".join(word for word in words if isinstance(word, str) and word)
+
+
+def alerts(reading: Reading) -> Plan:
+    if reading.has("open") and reading.has("ever"):
+        raise reading.unclear("open", "ever")
+    where, which = alert_filters(reading)
+    nightly = (
+        reading.take("history") + reading.take("grain", value="night") + reading.take("grain", value="day")
+    )
+    reports = reading.reports()
+    if nightly and not reports.conditions:
+        reports = Reports(("NOT superseded",), "in all reports", True)
+    if reading.has("raised") and reports.several and not reading.has("state"):
+        where, which = [*where, "state = 'new'"], f"newly raised {which}"
+    reading.take("raised")
+    where, table, heading = [*reports.conditions, *where], reports.table("alerts"), reading.heading
+    title, none = f"{which} {reports.phrase}", "There are none."
+    if reading.take("count"):
+        return _count_alerts(reading, table, where, title, bool(nightly))
+    if nightly:
+        return Plan(
+            select([*heading, "as_of", *_ALERT], table, where, "ORDER BY as_of, severity, feature"),
+            title,
+            none,
+        )
+    if reports.several:
+        return Plan(_over_nights(reading, where), title, none)
+    top = ""
+    if reading.take("order", value="worst"):
+        top, title = "QUALIFY severity = min(severity) OVER ()", f"the most severe {title}"
+    return Plan(select([*heading, *_ALERT], table, where, top, _WORST_FIRST), title, none)
+
+
+def _count_alerts(reading: Reading, table: str, where: list[str], title: str, nightly: bool) -> Plan:
+    counted = next(
+        (tag for tag in reading.tags[_after_count(reading) :] if tag.kind in ("subject", "grain")), None
+    )
+    if counted and counted.before in ("each", "per", "by", "every"):
+        if counted.kind != "grain":
+            return Plan(
+                select(
+                    [*reading.heading, "feature", "count(DISTINCT rule) AS alerts"],
+                    table,
+                    where,
+                    "GROUP BY ALL",
+                ),
+                f"the number of {title}, by feature",
+            )
+        # From the reports, so that a night without alerts shows as 0.
+        nights = [
+            each for each in where if each.startswith(("NOT superseded", "recency", "as_of", "monitor"))
+        ]
+        source = f"reports LEFT JOIN ({select(['report_id', 'rule'], table, where)}) USING (report_id)"
+        columns = [*reading.heading, "as_of", "count(rule) AS alerts"]
+        return Plan(
+            select(columns, source, nights, "GROUP BY ALL ORDER BY as_of"), f"the number of {title}, by night"
+        )
+    if counted and counted.kind == "grain":
+        return Plan(
+            select(["count(DISTINCT as_of) AS nights"], table, where), f"the number of nights with {title}"
+        )
+    if nightly:
+        raise reading.unclear("count", "history", "grain")
+    if counted:
+        return Plan(
+            select(["count(DISTINCT feature) AS features"], table, where),
+            f"the number of features with {title}",
+        )
+    total = "count(DISTINCT (monitor, rule, feature)) AS alerts"
+    return Plan(select([total], table, where), f"the number of {title}")
+
+
+def _after_count(reading: Reading) -> int:
+    return next(at for at, tag in enumerate(reading.tags) if tag.kind == "count")
+
+
+def _over_nights(reading: Reading, where: list[str]) -> str:
+    columns = [
+        *reading.heading,
+        "feature",
+        "rule",
+        "min(severity) AS severity",
+        "min(as_of) AS first_night",
+        "max(as_of) AS last_night",
+        "count(*) AS nights",
+        "arg_max(since, as_of) AS since",
+    ]
+    return select(columns, "alerts", where, "GROUP BY ALL", "ORDER BY first_night, feature, rule")
+
+
+def onsets(reading: Reading) -> Plan:
+    """Since when: the day on which a problem began, or else the night on which it was first reported."""
+    if reading.has("change") and not reading.has("drift", "measure"):
+        reading.take_tags("change")[0].kind = "drift"
+    if reading.has("measure"):
+        reading.take("change", "drift")
+        for tag in reading.take_tags("drift"):
+            tag.kind = "filler"
+        if reading.has("measure", value="psi") or reading.has("measure", value="missing_rate"):
+            reading.take("direction", value=">")
+    asks_when = reading.take("onset", "when") + reading.take("grain", value="day")
+    starts = [tag.text for tag in reading.take_tags("start")]
+    reading.take("distribution")
+    where, which = alert_filters(reading, drift=DRIFT_RULES)
+    named = reading.has("feature", "score")
+    if reading.take("raised") or (named and reading.has("severity", "state")):
+        return Plan(
+            _over_nights(reading, ["recency IS NOT NULL", *where]),
+            f"the nights with {which}",
+            "There were none.",
+        )
+    if reading.has("time") and not reading.has("report"):
+        times: list[When] = reading.take("time")
+        if asks_when or _FIRST & set(starts):
+            raise reading.unclear("time")
+        where, which = [*where, during("since", times)], f"{which} that began {' or '.join(map(str, times))}"
+    reports = reading.reports(dates=reading.has("report"))
+    if reports.several:
+        raise reading.unclear("time", "nights", "ever")
+    columns, source, last = [*reading.heading, "feature", "since", *_ALERT], reports.table("alerts"), ""
+    title = f"the onset of {which} {reports.phrase}"
+    if named and not reports.conditions:
+        # An alert that has cleared still had an onset, so look back to the last report that had one.
+        source, where, title = "alerts", ["recency IS NOT NULL", *where], f"the onset of the newest {which}"
+        columns += ["as_of", "recency = 1 AS still_open"]
+        last = "QUALIFY recency = min(recency) OVER (PARTITION BY monitor, feature)"
+    elif _FIRST & set(starts) and not named and (not asks_when or "first" not in starts):
+        last, title = "QUALIFY since = min(since) OVER ()", f"the earliest of {which} {reports.phrase}"
+    segments, splits = reading.segments()
+    if splits:
+        bar = reading.monitors[0].setting("alerts", "psi_warning") or 0.1
+        columns.append("drifted_segments")
+        drifted = select(
+            ["report_id", "feature", "string_agg(segment, ', ' ORDER BY psi DESC) AS drifted_segments"],
+            reports.table("trend"),
+            [
+                *reports.conditions,
+                "period = 'latest'",
+                among("segment", segments),
+                f"psi >= {literal(bar)}",
+                "status <> 'too_few_rows'",
+            ],
+            "GROUP BY ALL",
+        )
+        source = f"{source} LEFT JOIN ({drifted}) USING (report_id, feature)"
+        title += f", with the segments whose latest PSI is {bar:g} or more"
+    sql = select(columns, source, [*reports.conditions, *where], last, "ORDER BY since, feature, rule")
+    return Plan(sql, title, "No report in scope has such an alert.")
+
+
+def causes(reading: Reading) -> Plan:
+    reading.take("why", "status", "raised", "onset", "when", "start", "distribution", "change")
+    if reading.has("measure", value="psi") or reading.has("measure", value="missing_rate"):
+        reading.take("direction", value=">")
+    if not reading.has("feature", "drift", "alert", "severity", "measure", "score", "rule", "change"):
+        raise reading.unclear("why")
+    where, which = alert_filters(reading, drift=DRIFT_RULES)
+    reports = reading.reports(dates=reading.has("report"))
+    if reports.several:
+        raise reading.unclear("time", "nights", "ever")
+    chosen = select(
+        ["report_id", *reading.heading, *_ALERT], reports.table("alerts"), [*reports.conditions, *where]
+    )
+    explained = select(
+        ["report_id", "rule AS of_rule", "feature AS of_feature", "cause", "detail", "share"],
+        reports.table("causes"),
+        reports.conditions,
+    )
+    source = (
+        f"({chosen}) AS a\nLEFT JOIN ({explained}) AS c\n"
+        "ON a.report_id = c.report_id AND rule = of_rule AND feature IS NOT DISTINCT FROM of_feature"
+    )
+    columns = [*reading.heading, "feature", "rule", "cause", "detail", "share", "since", "message"]
+    sql = select(columns, source, (), f"{_WORST_FIRST}, share DESC, cause")
+    return Plan(
+        sql, f"the causes (associations, not proof) of {which} {reports.phrase}", "There is no such alert."
+    )
+
+
+def is_streak(reading: Reading) -> bool:
+    throughout = any(
+        tag.kind in ("nights", "time")
+        and "for" in (tag.before, earlier.before)
+        and tag.text[:4] in ("last", "past")
+        for earlier, tag in zip(reading.tags, reading.tags[1:], strict=False)
+    )
+    of_features = reading.has("subject", value="feature") or any(tag.text == "been" for tag in reading.tags)
+    return reading.has("running") or (throughout and of_features and reading.has("severity", "alert"))
+
+
+def streaks(reading: Reading) -> Plan:
+    reading.take("running", "raised")
+    by_report = reading.take("report")
+    units = reading.take("grain", value="night") + reading.take("grain", value="day") + by_report
+    last = reading.one("nights")
+    for tag in reading.tags:
+        if tag.kind == "time" and tag.value.unit == "day":
+            tag.used, last = True, (tag.value.last - tag.value.first).days + 1
+    least = last or (units and reading.limit())
+    if least and not last:
+        least += bool(reading.take("comparison", value=">"))
+        reading.take("comparison", value=">=")
+    elif units and reading.take("count") and reading.has("feature"):
+        least = 1
+    if not least or not reading.has("alert", "severity", "drift", "rule"):
+        raise Declined("Say which alerts, and for how many nights.", ["running"])
+    where, which = alert_filters(reading, drift=DRIFT_RULES)
+    if not reading.has("alert") or reading.has("subject"):
+        where.append("feature IS NOT NULL")
+    keys = ["monitor", "feature", *["rule"] * ("feature IS NOT NULL" not in where)]
+    within = f"recency <= {last}" if last else "recency IS NOT NULL"
+    # A night without a report breaks a run of nights, but not a run of reports.
+    step = "-recency" if by_report or last else "(as_of - DATE '1970-01-01')"
+    numbered = select(
+        [
+            *keys,
+            "as_of",
+            "recency",
+            f"{step} - row_number() OVER (PARTITION BY {', '.join(keys)} ORDER BY as_of) AS run",
+        ],
+        f"({select([f'DISTINCT {keys[0]}', *keys[1:], 'as_of', 'recency'], 'alerts', [within, *where])})",
+    )
+    columns = [*reading.heading, *keys[1:], "count(*) AS nights", "min(as_of) AS first_night"]
+    now = " AND min(recency) = 1" if reading.has("newest") else ""
+    sql = select(
+        [*columns, "max(as_of) AS last_night", "min(recency) = 1 AS still_open"],
+        f"({numbered})",
+        (),
+        f"GROUP BY {', '.join(keys)}, run HAVING count(*) >= {least}{now}",
+        "ORDER BY nights DESC, feature, first_night",
+    )
+    span = f"in each of the last {last} reports" if last else f"on {least} or more nights in a row"
+    return Plan(sql, f"{which} {span}", "There are none.")
+
+
+def drifting(reading: Reading) -> Plan:
+    """The alerts say whether features drift: they weigh chance and recent days, as a PSI alone does not."""
+    stable = reading.take("stable", "status")
+    any_alert = reading.has("status") or any(
+        "alert" in tag.text for tag in reading.tags if tag.kind == "stable"
+    )
+    about = "" if any_alert else " on its values"
+    if reading.take("drift", "change") and stable and not reading.has("feature"):
+        raise reading.unclear("drift", "stable", "status")
+    reading.take("distribution", "benchmark", "compare", "window")
+    features, reports = reading.features(), reading.reports()
+    if reports.several:
+        raise reading.unclear("ever", "report id")
+    found = select(
+        [
+            "report_id",
+            "feature",
+            "min(severity) AS severity",
+            "min(since) AS since",
+            "string_agg(message, ' ') AS message",
+        ],
+        reports.table("alerts"),
+        [*reports.conditions, *[among("rule", DRIFT_RULES)] * (not any_alert)],
+        "GROUP BY ALL",
+    )
+    source = f"{reports.table('summary')} LEFT JOIN ({found}) USING (report_id, feature)"
+    where = [*reports.conditions, *reading.where(features)]
+    columns = [*reading.heading, "feature", "psi", "psi_latest", "severity", "since", "status", "message"]
+    if features:
+        columns.insert(
+            -6, "CASE WHEN severity IS NOT NULL THEN true WHEN status = 'ok' THEN false END AS drifting"
+        )
+        title = f"whether {', '.join(features)} has an alert{about}"
+    elif stable and not any(tag.text in ("status", "health") for tag in reading.tags):
+        where, title = [*where, "severity IS NULL", "status = 'ok'"], f"each feature with no alert{about}"
+    elif stable:
+        title = "each feature, with its alerts"
+    elif reading.has("order"):
+        reading.take("onset", "when", "start")
+        single = any(tag.kind == "subject" and not tag.plural for tag in reading.tags)
+        ranking = Ranking.of(reading, ["psi"], single=single)
+        sql = select(columns, source, where + ranking.conditions, ranking.clauses(["feature"]))
+        return Plan(sql, f"PSI and onset {reports.phrase}{ranking.phrase}")
+    else:
+        where, title = [*where, "severity IS NOT NULL"], "features with an alert on their values"
+    if not features and reading.take("count"):
+        return Plan(
+            select(["count(*) AS features"], source, where), f"the number of {title} {reports.phrase}"
+        )
+    return Plan(
+        select(columns, source, where, "ORDER BY psi DESC, feature"),
+        f"{title} {reports.phrase}",
+        "There are none.",
+    )
