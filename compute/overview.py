@@ -52,28 +52,49 @@ def title(report: Report) -> str:
 
 def verdict(report: Report) -> Verdict:
     """Whether anything is wrong, and since when. Data that could not be judged is never called healthy."""
-    if report.metadata.get("rows", {}).get("benchmark") == 0:
-        return Verdict(
-            "info", "Not compared", "There is no benchmark, so this report only describes the data."
-        )
-    alerts, statuses = report.table("alerts"), set(report.table("summary")["status"])
+    alerts = report.table("alerts")
     states = Counter(alerts["state"]) + Counter(cleared=len(report.metadata.get("cleared", ())))
     tally = ", ".join(f"{states[state]:,} {state}" for state in _STATES if states[state])
     live = alerts.filter(pl.col("state") != "acknowledged")
-    if live.is_empty() and statuses == {"too_few_rows"}:
-        return Verdict("info", "Too few rows to judge", "So few rows could hide any drift.")
-    if live.is_empty():
-        calm = "No change is both large enough to matter and more than chance explains."
-        return Verdict(
-            "ok", "No open alerts" if alerts.height else "No alerts", f"{tally}." if tally else calm
+    if live.height:
+        nouns = {"critical": "critical alert", "warning": "warning"}
+        counts = Counter(live["severity"])
+        headline = " and ".join(
+            counted(counts[level], noun) for level, noun in nouns.items() if counts[level]
         )
-    nouns = {"critical": "critical alert", "warning": "warning"}
-    counts = [counted(n, noun) for level, noun in nouns.items() if (n := live.filter(severity=level).height)]
-    days = live["since"].drop_nulls().unique().sort()
-    began = f" Began on {days[0]}." if len(days) else ""
-    if len(days) > 1:
-        began = f" Began between {days[0]} and {days[-1]}."
-    return Verdict(report.status, " and ".join(counts), f"{tally}.{began}")
+        return Verdict(report.status, headline, f"{tally}.{_began(live)}")
+    if doubt := _not_judged(report):
+        return Verdict("info", *doubt)
+    if alerts.height:  # accepted, but not mended
+        return Verdict("info", "No open alerts", f"{tally}.")
+    calm = "No change is both large enough to matter and more than chance explains."
+    return Verdict("ok", "No alerts", f"{tally}." if tally else calm)
+
+
+def _began(alerts: pl.DataFrame) -> str:
+    days = alerts["since"].drop_nulls().unique().sort()
+    if days.is_empty():
+        return ""
+    # A change that fills the window has no known start.
+    unseen = alerts["message"].str.contains(f"since {days[0]} or earlier", literal=True).any()
+    first = f"{days[0]}{' or earlier' * unseen}"
+    return f" Began on {first}." if len(days) == 1 else f" Began between {first} and {days[-1]}."
+
+
+def _not_judged(report: Report) -> tuple[str, str] | None:
+    """Why having no open alert means little."""
+    from .measures import FEWEST_TO_JUDGE  # late, since `driftline show` has no other need of NumPy
+
+    rows = report.metadata.get("rows", {})
+    if rows.get("benchmark") == 0:
+        return "Not compared", "There is no benchmark, so this report only describes the data."
+    if rows.get("current") == 0:
+        return "No data arrived", "The window has no rows, so nothing was judged."
+    if rows.get("benchmark", FEWEST_TO_JUDGE) < FEWEST_TO_JUDGE:
+        return "Too few rows to judge", "So small a benchmark could hide any drift."
+    if set(report.table("summary")["status"]) == {"too_few_rows"}:
+        return "Too few rows to judge", "So few rows could hide any drift."
+    return None
 
 
 def age_caveat(report: Report) -> str | None:
@@ -99,9 +120,8 @@ def figures(report: Report) -> list[Figure]:
     labels, score = _whole(report, "labels"), _whole(report, "performance")
     if labels.get("approval_rate") is not None:
         found.append(_measure("Approval rate", labels, "approval_rate"))
-    if labels.get("bad_rate") is not None or report.metadata.get("parameters", {}).get("columns", {}).get(
-        "target"
-    ):
+    target = report.metadata.get("parameters", {}).get("columns", {}).get("target")
+    if target or labels.get("bad_rate") is not None:
         bad_rate = _measure("Bad rate", labels, "bad_rate")
         found.append(
             replace(bad_rate, note="younger loans: not comparable") if age_caveat(report) else bad_rate
@@ -140,13 +160,13 @@ def ranked_features(report: Report) -> pl.DataFrame:
 
 def feature_rows(report: Report, most: int) -> list[Sequence[str]]:
     """A heading and the first features, as text."""
-    rows: list[Sequence[str]] = [
-        ("Feature", "Alert", "Status", "PSI", "Latest PSI", "Missing", "Benchmark missing")
-    ]
+    rows: list[Sequence[str]] = [("Feature", "Alert", "PSI", "Latest PSI", "Missing", "Benchmark missing")]
     for row in ranked_features(report).head(most).iter_rows(named=True):
         psi = (format_value(row[name], digits=3) for name in ("psi", "psi_latest"))
         missing = (format_value(row[name], rate=True) for name in ("missing_rate", "benchmark_missing_rate"))
-        rows.append((row["feature"], row["level"] or "", row["status"], *psi, *missing))
+        # A status of "ok" means only that the PSI could be computed, so it must not stand beside an alert.
+        marks = (mark.replace("_", " ") for mark in (row["level"], row["status"]) if mark not in (None, "ok"))
+        rows.append((row["feature"], ", ".join(marks), *psi, *missing))
     return rows
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from itertools import pairwise
 from math import ceil
 from typing import Any
 
@@ -19,6 +20,7 @@ MISSING_STEPS = (0.03, 0.10, 0.25, 0.50)
 CHANCE = 0.01  # of a healthy feature having any shaded period
 
 _ROOM_FOR_NUMBERS, _MOST_TICKS = 16, 7
+_LONGEST_OUTAGE = 400  # days; a longer span that is mostly empty comes from a stray date
 _NO_CELL = "<td class=none>"
 
 
@@ -110,13 +112,16 @@ def night_map(report: Report, history: pl.DataFrame) -> HeatMap | None:
     seen = raised.group_by("name").agg(last=pl.col("as_of").max(), first=pl.col("as_of").min())
     names = seen.sort("last", "first", "name", descending=[True, False, False])["name"]
     status = nights.select("as_of", name=pl.lit("(status)"), shade=pl.col("status").replace(shades))
-    quiet = nights.select("as_of").join(names.to_frame(), how="cross").with_columns(shade=pl.lit("calm"))
-    cells = pl.concat([status, raised, quiet]).with_columns(
+    accepted = raised.filter(shade="accepted").with_columns(name=pl.lit("(status)"))
+    empty = pl.col("as_of").is_in(alerts.filter(rule="no_data")["as_of"].to_list())
+    quiet = nights.select("as_of").join(names.to_frame(), how="cross")
+    quiet = quiet.with_columns(shade=_first(none=empty, calm=pl.lit(True)))
+    cells = pl.concat([status, accepted, raised, quiet]).with_columns(
         column=pl.col("as_of").cast(pl.String), value=pl.lit(None, pl.Float64)
     )
     dates = nights["as_of"].sort()
     columns = _filled(cells["column"], dates[0], dates[-1], date.isoformat)
-    order = ("calm", "accepted", "raised", "high")
+    order = ("none", "calm", "accepted", "raised", "high")
     return _map(cells, ["(status)", *names], {each: each for each in columns}, order, "")
 
 
@@ -139,14 +144,16 @@ def _with_gaps(
 
 
 def _filled(columns: pl.Series, first: date, last: date, name: Callable[[date], str]) -> list[str]:
-    """The columns and the empty ones among them, unless most are empty, as with monthly dates."""
-    present = set(columns.unique())
+    """The columns and the empty ones among them, unless gaps are their habit, as with monthly dates."""
+    present, days = set(columns.unique()), (last - first).days + 1
     every = set(present)
-    for offset in range((last - first).days + 1):
+    for offset in range(days):
         every.add(name(first + timedelta(offset)))
-        if len(every) > 3 * len(present):
+        if days > _LONGEST_OUTAGE and len(every) > 3 * len(present):
             return sorted(present)
-    return sorted(every)
+    filled = sorted(every)
+    in_runs = sum(a in present and b in present for a, b in pairwise(filled))
+    return filled if len(filled) <= 3 * len(present) or 2 * in_runs >= len(present) else sorted(present)
 
 
 def _map(

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -22,20 +23,21 @@ def browser():
     if not EXECUTABLE:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Chromium is not on PATH")
     with chromium() as started:
-        yield started
+        # A window for each set of options, opened once, since a new one costs more than a page.
+        size = {"width": 1360, "height": 860}
+        yield cache(partial(started.new_context, offline=True, viewport=size))
 
 
 @contextmanager
 def opened(browser, file, **options):
     """A page that must ask for nothing but itself, and log nothing."""
-    with browser.new_context(offline=True, viewport={"width": 1360, "height": 860}, **options) as context:
-        page, events = context.new_page(), []
-        page.on("request", lambda request: events.append(request.url))
-        page.on("console", lambda message: events.append(message.text))
-        page.on("pageerror", lambda error: events.append(str(error)))
-        page.goto(Path(file).as_uri())
-        yield page
-        assert events == [Path(file).as_uri()]
+    page, events = browser(**options).new_page(), []
+    page.on("request", lambda request: events.append(request.url))
+    page.on("console", lambda message: events.append(message.text))
+    page.on("pageerror", lambda error: events.append(str(error)))
+    page.goto(Path(file).as_uri())
+    yield page
+    assert events == [Path(file).as_uri()]
 
 
 def shown(page, selector):
@@ -119,6 +121,6 @@ def test_data_stays_text_even_without_the_policy_and_the_policy_stops_other_scri
         assert (page.locator("script").count(), page.locator("img, r").count()) == (1, 0)
         assert page.evaluate("window.ran") is None
     file.write_text(file.read_text("utf-8") + "<script>window.ran = 1</script>", "utf-8")
-    with browser.new_page() as page:
+    with browser().new_page() as page:
         page.goto(file.as_uri())
         assert page.evaluate("window.ran") is None

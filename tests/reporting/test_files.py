@@ -12,6 +12,7 @@ from support.made_report import made_report
 from support.monitors import driftline, run, write_monitor
 
 from driftline.compute import InputError, Report, monitor
+from driftline.compute.overview import verdict
 from driftline.reporting import export, workbook
 
 
@@ -75,6 +76,7 @@ def test_markdown_leads_with_the_verdict(tmp_path):
         "2 new. Began between 2026-03-21 and 2026-04-01.",
     ]
     assert any(line.startswith("| critical | income | drift | 2026-03-21 | new |") for line in lines)
+    assert not any("| ok |" in line for line in lines)
 
 
 def test_markdown_stays_short_and_says_what_it_left(tmp_path):
@@ -97,6 +99,10 @@ UNUSUAL = {
     "ten rows": (
         lambda: monitor(current()[:10, "income":"housing"], benchmark()[:, 1:3]),
         "Too few rows to judge",
+    ),
+    "ten benchmark rows": (
+        lambda: monitor(benchmark()[:, 1:3], benchmark()[:10, 1:3]),
+        "So small a benchmark",
     ),
     "no rows": (lambda: compared(current().clear(), benchmark()), "critical alert"),
     "no dates": (
@@ -127,6 +133,21 @@ def test_every_format_says_what_is_unusual(make, words, tmp_path):
         assert words in text
         assert not re.search(r"\b(None|nan|NaN)\b", text)
     assert export(report, tmp_path / "a.xlsx").read_bytes().startswith(b"PK")
+
+
+def test_an_acknowledged_fault_is_not_shown_as_health():
+    for report, headline in [
+        (drifted(), "No open alerts"),
+        (monitor(current()[:0, 1:3], benchmark()[:, 1:3]), "No data arrived"),
+    ]:
+        report.tables["alerts"] = report.tables["alerts"].with_columns(state=pl.lit("acknowledged"))
+        assert (report.status, verdict(report).tone, verdict(report).headline) == ("ok", "info", headline)
+
+
+def test_a_change_that_fills_the_window_is_given_no_start():
+    doubled = current().select("day", pl.col("income") * 2)
+    said = verdict(monitor(doubled, benchmark().select("day", "income"), time="day"))
+    assert said.detail == "1 new. Began on 2026-03-01 or earlier."
 
 
 def test_a_failed_export_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):

@@ -42,6 +42,13 @@ def test_a_day_without_rows_does_not_look_healthy():
     assert shades(found, "housing") == ["calm", "calm", "none", *["calm"] * 28, *["m5"] * 9]
 
 
+def test_an_outage_that_fills_most_of_the_window_shows():
+    report = drifted()
+    report.metadata["window"]["end"] = "2026-12-31"
+    assert shades(heat.missing_map(report), "housing")[-1] == "none"
+    assert shades(heat.psi_map(report, ["income"]), "income")[-1] == "none"
+
+
 def test_monthly_dates_get_a_column_each():
     monthly = current().with_columns(pl.col("day").dt.month_start())
     assert heat.missing_map(compared(monthly, benchmark())).columns == ["2026-03-01", "2026-04-01"]
@@ -67,8 +74,9 @@ def test_a_map_that_is_too_large_keeps_the_rows_that_moved_and_says_so(monkeypat
 
 
 def test_history_shows_the_current_report_of_each_earlier_night(tmp_path):
-    def night(day, series="new", state="new", alerts=1, monitor="loans"):
-        table = drifted().tables["alerts"].filter(feature="income")[:alerts].with_columns(state=pl.lit(state))
+    def night(day, series="new", alerts=1, monitor="loans", **changed):
+        table = drifted().tables["alerts"].filter(feature="income")[:alerts]
+        table = table.with_columns(pl.lit(text, pl.String).alias(name) for name, text in changed.items())
         report = Report({"alerts": table}, {"series": series}, monitor=monitor, as_of=date(2026, 5, day))
         store.save(report, series=series)
         return report
@@ -79,10 +87,11 @@ def test_history_shows_the_current_report_of_each_earlier_night(tmp_path):
         night(2)
         night(3, monitor="cards")
         night(4, state="acknowledged")
-        report = night(5)
-        night(6)
+        night(5, rule="no_data", feature=None)
+        report = night(6)
+        night(7)
         history = load_history(store, report)
     found = heat.night_map(report, history)
-    assert shades(found, "(status)") == ["calm", "high", "none", "calm", "high"]
-    assert shades(found, "income") == ["calm", "high", "none", "accepted", "high"]
+    assert shades(found, "(status)") == ["calm", "high", "none", "accepted", "high", "high"]
+    assert shades(found, "income") == ["calm", "high", "none", "accepted", "none", "high"]
     assert "changed on 2026-05-02" in export(report, tmp_path / "a.html", history=history).read_text("utf-8")

@@ -9,6 +9,7 @@ EXECUTABLE = shutil.which("chromium") or shutil.which("chromium-browser") or shu
 
 _FLAGS = [
     "--disable-gpu",
+    "--disable-software-rasterizer",
     "--disable-quic",
     "--no-first-run",
     "--disable-background-networking",
