@@ -1,5 +1,6 @@
 """What a cell gave."""
 
+from math import ceil
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Base64Bytes, BaseModel, ConfigDict, Field
@@ -54,8 +55,10 @@ class Cell(BaseModel):
             if not parts:
                 break
             holder, key = max(parts, key=lambda part: len(to_json(part[0][part[1]])))
-            if key == "rows":
-                holder[key].pop()
+            if key == "rows":  # as many as the excess needs, but half at most, so that tables shrink alike
+                rows = holder[key]
+                surplus = ceil(len(rows) * excess / len(to_json(rows)))
+                del rows[max(len(rows) - surplus, len(rows) // 2) :]
             else:
                 text = holder[key].removesuffix(CUT)
                 holder[key] = text[: max(len(text) - excess, len(text) // 2)] + CUT

@@ -20,11 +20,13 @@ import signal
 import site
 import subprocess
 import sys
+import textwrap
 import threading
 import timeit
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from datetime import date
 from functools import cache, partial
 from pathlib import Path
 from types import FrameType, ModuleType, SimpleNamespace
@@ -45,6 +47,12 @@ class ToolError(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(f"{code}: {message}")
         self.code = code
+
+
+def as_json(value: Any) -> Any:
+    """A Series, array, NumPy number or date among a tool's arguments."""
+    convert = getattr(value, "tolist", None) or getattr(value, "to_list", None)
+    return convert() if convert else str(value)
 
 
 class Channel:
@@ -68,7 +76,9 @@ class Channel:
             raise KeyboardInterrupt
 
     def exchange(self, message: Any, *, in_cell: bool = False) -> Any:
-        line = json.dumps(message, ensure_ascii=False, allow_nan=False).encode(errors="replace")
+        line = json.dumps(message, ensure_ascii=False, allow_nan=False, default=as_json).encode(
+            errors="replace"
+        )
         with self._lock:
             if in_cell and not self.in_cell:
                 raise RuntimeError("The session answers only while a cell runs.")
@@ -121,7 +131,8 @@ def session_names(channel: Channel, shelf: Path) -> dict[str, Any]:
     def report(report_id: str) -> SimpleNamespace:
         known = channel.ask("report", report_id)
         tables = Listing(lambda: known["tables"], lambda name: table(report_id, name).clone())
-        return SimpleNamespace(**known | {"tables": tables})
+        as_of = known["as_of"] and date.fromisoformat(known["as_of"])
+        return SimpleNamespace(**known | {"tables": tables, "as_of": as_of})
 
     def tool(name: str, args: Any = None) -> Any:
         """The data that a tool of the session returns. A failure raises `ToolError`."""
@@ -182,6 +193,11 @@ def short_traceback(error: BaseException) -> str:
     return ("".join(places) + told).rstrip()
 
 
+def printer() -> io.TextIOWrapper:
+    """An unbuffered stream, made anew since a cell may have closed or replaced the last."""
+    return io.TextIOWrapper(io.FileIO(2, "w", closefd=False), errors="backslashreplace", write_through=True)
+
+
 class Runner:
     def __init__(self, channel: Channel, shelf: str, packages: str, sandboxed: bool) -> None:
         self.channel, self.packages, self.sandboxed = channel, Path(packages), sandboxed
@@ -212,11 +228,13 @@ class Runner:
                 self.outcome.setdefault("error", short_traceback(error))
             if os.getpid() != process:  # a fork has reached the end of the cell
                 os._exit(0)
-        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+        sys.stdout, sys.stderr = printer(), printer()
         # One character more than the cap tells the parent that there was more.
         return {key: part[: cap + 1] if isinstance(part, str) else part for key, part in self.outcome.items()}
 
     def execute(self, code: str) -> None:
+        if re.match(r"\s*^[ \t]+\S", code, re.MULTILINE):  # pasted from inside a function
+            code = textwrap.dedent(code)
         first, _, body = code.lstrip().partition("\n")
         if first.startswith("%%"):
             return self.habit(first, body)
@@ -227,7 +245,8 @@ class Runner:
         exec(compile(tree, name, "exec"), self.names)
         if isinstance(last, ast.Expr):
             value = eval(compile(ast.Expression(last.value), name, "eval"), self.names)
-            if value is not None and not code.rstrip().endswith(";"):
+            after = code.encode().splitlines()[(last.end_lineno or 1) - 1][last.end_col_offset :]
+            if value is not None and not after.lstrip().startswith(b";"):
                 self.names["_"] = value
                 if not self.show_rich(value):
                     self.outcome["result"] = repr(value)

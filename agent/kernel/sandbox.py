@@ -64,7 +64,8 @@ def launch(folder: Path, tmp: str, memory: int, *, sandboxed: bool) -> dict[str,
         "LANG": "C.UTF-8",
         "MPL_IGNORE_SYSTEM_FONTS": "1",  # each kernel would index them anew
         "OPENBLAS_NUM_THREADS": "1",  # each thread's buffer would count against the memory cap
-        "_RJEM_MALLOC_CONF": "retain:false",  # and so would what Polars has freed
+        # And so would what Polars has freed, until a background thread came to give it back.
+        "_RJEM_MALLOC_CONF": "retain:false,background_thread:false",
     }
     return {"command": command, "env": environment, "cwd": str(folder / "scratch")}
 

@@ -71,13 +71,9 @@ def main(command: list[str], env: dict[str, str], cwd: str, folder: str, memory:
     end_all(runner)
     if not (called and os.read(lifeline, 1)):  # the session died, and cannot remove its copies of data
         shutil.rmtree(folder, ignore_errors=True)
-    return (
-        OUT_OF_MEMORY
-        if too_large
-        else 128 - runner.returncode
-        if runner.returncode < 0
-        else runner.returncode
-    )
+    if too_large:
+        return OUT_OF_MEMORY
+    return 128 - runner.returncode if runner.returncode < 0 else runner.returncode
 
 
 if __name__ == "__main__":

@@ -32,6 +32,8 @@ def test_state_persists_and_the_last_expression_is_the_result(warm):
     assert value(warm, "1\nmath.sqrt(pickle.loads(pickle.dumps(Loan())).amount)") == "4.0"
     assert value(warm, "_ + 1") == "5.0"
     assert value(warm, "'quiet';") == value(warm, "") == value(warm, "# nothing") == ""
+    assert (value(warm, "'żółć';  # quiet"), value(warm, "1  # loud;")) == ("", "1")
+    assert value(warm, "\n    pasted = 2\n    pasted") == "2"
     cell = warm.eval("print('żółć'); display('a', [1]); raise ValueError('half a pair: \\ud800')")
     assert cell.output == "żółć\n'a'\n[1]\n" and cell.error.endswith("half a pair: ?")
 
@@ -56,7 +58,7 @@ ctypes.CDLL(None).puts(b'from C')
 subprocess.run('echo child; echo warning >&2; cat', shell=True)
 pid = os.fork()
 if pid: os.waitpid(pid, 0)
-sys.stdout = None
+sys.stdout.close(); sys.stdout = None
 'whole'
 """
     cell = warm.eval(code)
@@ -88,6 +90,7 @@ def test_the_sessions_reports_are_there(warm):
     warm.register_report(made_report(features=["age"]), report_id="later")
     code = "later = reports['later']\nlater.monitor, later.status, later.tables['summary'].height"
     assert value(warm, code) == "('loans', 'critical', 1)"
+    assert value(warm, "later.as_of") == repr(made_report().as_of)
     assert "report_1" in warm.eval("reports['other']").error
 
 
@@ -108,6 +111,14 @@ def test_tables_shrink_to_fit(warm):
     cell = warm.eval(code)
     assert len(cell.tables) == 10 and "first 10 tables" in cell.notes[0]
     assert all(0 < len(table.rows) < table.shape[0] == 40 for table in cell.tables)
+
+
+def test_wide_tables_shrink_in_a_few_steps(monkeypatch):
+    rows = [dict.fromkeys("abcdefgh", "x" * 20)] * 50
+    cell, measured = kernel.Cell(tables=[{"shape": (50, 8), "rows": rows}] * 2), []
+    monkeypatch.setattr(kernel.cell, "to_json", lambda data: measured.append(1) or to_json(data))
+    fitted = cell.as_json(2000)
+    assert 1500 < len(to_json(fitted)) <= 2000 and len(measured) < 50
 
 
 def test_figures_are_sent_once_and_four_at_most(warm):

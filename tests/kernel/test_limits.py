@@ -6,6 +6,7 @@ import gc
 import sys
 import threading
 import time
+from datetime import date
 from pathlib import Path
 from uuid import uuid4
 
@@ -19,7 +20,7 @@ from driftline.agent import TOOLS, Arguments, RiskAgent, Session, tool
 from driftline.compute import InputError
 
 HASTY = RiskAgent(tool_timeout_s=0.15)
-STUBBORN = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\nwhile True: pass"
+STUBBORN = "import signal, time; signal.signal(signal.SIGINT, signal.SIG_IGN); time.sleep(60)"
 
 
 @pytest.fixture(autouse=True)
@@ -43,8 +44,18 @@ def secret(arguments, context):
     return "told"
 
 
+class Days(Arguments):
+    days: list[date]
+    most: int
+
+
+@tool(Days)
+def pick(arguments, context):
+    return [day.day for day in arguments.days[: arguments.most]]
+
+
 def bridged(session, code, **options):
-    return session.eval(code, agent=RiskAgent(toolset=[*TOOLS, slow, pay, secret], **options))
+    return session.eval(code, agent=RiskAgent(toolset=[*TOOLS, slow, pay, secret, pick], **options))
 
 
 def daemon():
@@ -110,14 +121,14 @@ def test_memory_is_capped(session, monkeypatch):
 
 
 def test_memory_that_polars_has_freed_does_not_count(monkeypatch):
-    monkeypatch.setenv("DRIFTLINE_KERNEL_MEMORY_MB", "1000")
+    monkeypatch.setenv("DRIFTLINE_KERNEL_MEMORY_MB", "500")
     with Session() as own:
         value(
             own,
-            "import polars as pl\nfor mb in 80, 240, 400, 160, 480, 560: pl.int_range(mb << 17, eager=True)",
+            "import polars as pl\nfor mb in 120, 200, 240, 280: pl.int_range(mb << 17, eager=True)",
         )
         cell = own.eval("pl.int_range(2000 << 17, eager=True)")
-    assert cell.status == "lost" and "1,000 MB" in cell.notes[0]
+    assert cell.status == "lost" and "500 MB" in cell.notes[0]
 
 
 @pytest.mark.parametrize("name", ["MEMORY_MB", "TIMEOUT_S", "SANDBOX"])
@@ -149,6 +160,14 @@ def attempt(_):
 sorted(ThreadPoolExecutor(4).map(attempt, range(4)))
 """
     assert bridged(warm, code, max_tool_calls=3).result == "['NOT_RUN', 'NOT_RUN', 'report_1', 'report_1']"
+
+
+def test_a_bridged_call_takes_what_a_frame_gives(warm):
+    code = """
+import numpy as np
+tool('pick', {'days': np.arange('2026-08-03', '2026-08-09', dtype='datetime64[D]'), 'most': np.int64(2)})
+"""
+    assert bridged(warm, code).result == "[3, 4]"
 
 
 def test_the_timeout_pauses_for_a_bridged_call(warm):
