@@ -106,7 +106,7 @@ def _for_slack(message: Json) -> Json:
 class _NoRedirects(HTTPRedirectHandler):
     """A redirected POST becomes a GET without the message, and would pass for a delivery."""
 
-    def redirect_request(self, *_: Any) -> None:  # type: ignore[override]
+    def redirect_request(self, *_: Any) -> None:
         return None
 
 

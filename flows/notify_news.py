@@ -1,14 +1,15 @@
 """What a channel has yet to hear, and the message that tells it.
 
-A channel's memory, `told`, is JSON: the `alerts` that it knows to be open, the `as_of` and `series` of the
-last report, and the date of a run that `failed` since. A report's own states are not enough: they compare it
-with the night before, which may have been a backfill, a crash or a superseded run that nobody heard of.
+A channel's memory, `told`, is JSON: the `alerts` that it knows to be open, each with the date that it was
+last `announced`; the `as_of` and `series` of the last report; and the date of a run that `failed` since.
+A report's own states are not enough: they compare it with the night before, which may have been a backfill,
+a crash or a superseded run that nobody heard of.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from typing import TYPE_CHECKING
 from uuid import uuid4
@@ -33,11 +34,11 @@ def report_news(
     """
     if _is_history(report.as_of, told.get("as_of")):
         return None, told
-    series = report.metadata.get("series", "")
+    series, today = report.metadata.get("series", ""), report.as_of and report.as_of.isoformat()
     known = {(alert["rule"], alert["feature"]): alert for alert in told.get("alerts", [])}
     ended: list[Json] = []
     if series != told.get("series", series):
-        ended, known = [alert | {"change": "rebaselined"} for alert in known.values()], {}
+        ended, known = _ended(known.values(), "rebaselined"), {}
     unheard = {(rule, feature) for day, rule, feature in worsenings if str(day) > (told.get("as_of") or "")}
     changes, still_open = [], []
     for row in report.tables["alerts"].iter_rows(named=True):
@@ -45,15 +46,21 @@ def report_news(
         alert["since"] = row["since"] and row["since"].isoformat()
         before = known.pop((row["rule"], row["feature"]), None)
         wanted = not alert["acknowledged"] and _RANK[alert["severity"]] >= _RANK[min_severity]
-        worsened = row["state"] == "worse" or (row["rule"], row["feature"]) in unheard
+        # Each rerun of a date says "worse" again, as it compares with the same night before.
+        is_rerun = before is not None and before.get("announced") == today
+        worsened = (row["state"] == "worse" and not is_rerun) or (row["rule"], row["feature"]) in unheard
         if wanted and (change := _change(alert, before, worsened)):
             changes.append(alert | {"change": change})
-            still_open.append(alert)
+            still_open.append(alert | {"announced": today})
         elif before is not None:
-            still_open.append(alert)
-    changes += [alert | {"change": "cleared"} for alert in known.values()] + ended
-    after = {"alerts": still_open, "series": series, "as_of": report.as_of and report.as_of.isoformat()}
+            still_open.append(before | alert)
+    changes += _ended(known.values(), "cleared") + ended
+    after = {"alerts": still_open, "series": series, "as_of": today}
     return _report_message(report, changes) if changes else None, after
+
+
+def _ended(alerts: Iterable[Json], change: str) -> list[Json]:
+    return [{name: each[name] for name in (*_FIELDS, "acknowledged")} | {"change": change} for each in alerts]
 
 
 def _is_history(as_of: date | None, last_told: str | None) -> bool:
@@ -67,9 +74,7 @@ def _is_history(as_of: date | None, last_told: str | None) -> bool:
 def _change(alert: Json, before: Json | None, worsened: bool) -> str | None:
     if before is None:
         return "new"
-    if _RANK[alert["severity"]] > _RANK[before["severity"]]:
-        return "worse"
-    if worsened and alert["value"] != before["value"]:  # a repeated run still says worse, at the same value
+    if worsened or _RANK[alert["severity"]] > _RANK[before["severity"]]:
         return "worse"
     return "reopened" if before["acknowledged"] else None
 

@@ -71,6 +71,20 @@ def test_an_alert_pages_when_it_starts_worsens_and_clears(store, hook):
         assert heard(hook) == []
 
 
+def test_reruns_of_a_date_page_a_worsening_once(store, hook):
+    run(store, report_on(1, alert("income"), alert("age")))
+    for value in (0.23, 0.24):  # late rows, or another setting
+        run(store, report_on(2, alert("income", state="worse", value=value), alert("age", state="ongoing")))
+    run(store, report_on(2, alert("income", "critical", state="worse"), alert("age", state="worse")))
+    assert heard(hook) == [["new income", "new age"], ["worse income"], ["worse income", "worse age"]]
+
+
+def test_a_fault_that_strikes_again_with_the_same_value_is_news(store, hook):
+    for number, state in enumerate(("new", "ongoing", "worse"), 1):
+        run(store, report_on(number, alert("income", rule="missing_rate", state=state, value=1.0)))
+    assert heard(hook) == [["new income"], ["worse income"]]
+
+
 def test_the_message_says_what_since_when_and_where_to_look(store, hook):
     report = report_on(3, alert("income", "critical"))
     run(store, report)
