@@ -1,6 +1,8 @@
 """The monitor file: what to compare, how, when, and whom to tell."""
 
+import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from datetime import UTC, date, datetime, timedelta
@@ -45,8 +47,11 @@ class Monitor(Section):
     @field_validator("name")
     @classmethod
     def _usable_name(cls, name: str) -> str:
-        if not 0 < len(name.strip()) <= 100 or not name.isprintable():
+        if not 0 < len(name.strip()) <= 100 or len(name.splitlines()) > 1:
             raise ValueError("give one line of 1 to 100 characters")
+        for character in name.strip():
+            if not character.isprintable():
+                raise ValueError(f"take out {_spelled(character)}, which cannot be seen or typed")
         if name.strip() == "latest":
             raise ValueError("'latest' stands for the newest report, so choose another name")
         return name.strip()
@@ -121,12 +126,28 @@ def load_monitor(given: str | Path | Mapping[str, Any]) -> Monitor:
 def read_keys(file: str | Path) -> dict[str, Any]:
     """A monitor file's keys, unchecked. The name defaults to the file's."""
     try:
-        return {"name": Path(file).stem} | tomllib.loads(Path(file).read_text(encoding="utf-8-sig"))
+        text = Path(file).read_text(encoding="utf-8-sig")
+        return {"name": Path(file).stem} | tomllib.loads(text)
     except OSError as error:
         raise InputError(f"Cannot read the monitor file {file}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text: a monitor file is TOML, saved as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        escapes = "\\" in str(error) or "hex value" in str(error)
-        hint = " Put a Windows path in 'single quotes', or write it with /." if escapes else ""
-        raise InputError(f"{file} is not valid TOML: {error}.{hint}") from None
+        raise InputError(f"{file} is not valid TOML: {error}.{_hint(str(error), text)}") from None
+
+
+def _hint(error: str, text: str) -> str:
+    """The usual causes: a Windows path, or a space, quote or dash pasted from a word processor."""
+    if "Unescaped" in error or "hex value" in error:
+        return " Put a Windows path in 'single quotes', or write it with /."
+    if place := re.search(r"line (\d+), column (\d+)", error):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if found.isalpha() and not found.isascii():
+            return ' Put a name with such letters in "quotes".'
+        if not found.isascii():
+            return f" The character there is {_spelled(found)}: type a plain one in its place."
+    return ""
+
+
+def _spelled(character: str) -> str:
+    return f"U+{ord(character):04X} ({unicodedata.name(character, 'a control code').lower()})"

@@ -17,7 +17,7 @@ MANUAL = (Path(__file__).parents[2] / "docs" / "monitor-file.md").read_text(enco
 def edited(folder, old, new):
     file = write_monitor(folder)
     assert old in file.read_text()
-    file.write_text(file.read_text().replace(old, new, 1))
+    file.write_text(file.read_text().replace(old, new, 1), encoding="utf-8")
     return file
 
 
@@ -44,6 +44,10 @@ def test_the_manuals_examples_load_and_it_names_every_key():
         ('"loans"', '"a\\nb"', "name: give one line"),
         ('"loans.parquet"', '"C:\\Users\\loans.csv"', "'single quotes'"),
         ("= 14", "= ", "line 6"),
+        ('"loans"', '"loans 👩\u200d💻"', "name: take out U+200D (zero width joiner)"),
+        ("last_days =", "last_days\u00a0=", "U+00A0 (no-break space)"),
+        ('"loans"', "“loans”", "U+201C (left double quotation mark)"),
+        ('target = "bad"', "[features.dochód]", 'in "quotes"'),
     ],
 )
 def test_a_mistake_is_named_with_its_file(tmp_path, old, new, expected):
