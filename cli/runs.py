@@ -87,6 +87,7 @@ def run(
     json: JsonFlag = False,
 ) -> None:
     """Run a monitor once, or compare two files."""
+    from ..flows.launch import load_for_run
     from ..flows.monitor_file import load_monitor
 
     columns = {"time": time, "target": target, "score": score, "segments": segment}
@@ -95,7 +96,7 @@ def run(
             "Give a monitor file, or --current and --benchmark with their columns, but not both."
         )
     if monitor:
-        settings = load_monitor(monitor)
+        settings = load_for_run(monitor, as_of)
     elif current and benchmark:
         sources = {"current": _source(current), "benchmark": _source(benchmark)}
         columns = {role: name for role, name in columns.items() if name}

@@ -1,6 +1,5 @@
 """The Prefect flow: one task for each stage of a run."""
 
-from contextlib import suppress
 from contextvars import ContextVar
 from datetime import date
 from functools import partial
@@ -14,13 +13,10 @@ from prefect.client.schemas.objects import FlowRun, State
 from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
 
-from ..compute.errors import InputError
 from ..reporting.markdown import markdown
-from ..storage.environment import scrub
-from .monitor_file import load_monitor, read_keys
-from .notify import Notify
+from .launch import announce_unstarted, load_for_run
 from .server import own_server
-from .stages import Run, RunFailed, announce_failure
+from .stages import Run, RunFailed
 
 RETRY_SECONDS = [2.0, 10.0]
 
@@ -42,20 +38,12 @@ def _stage(run: Run, stage: str) -> None:
     run.perform(stage)
 
 
-def _announce_unstarted(monitor: Any, as_of: date | None, reason: str) -> None:
-    """Tell whom the file names, even if another part of it is broken."""
-    with suppress(InputError):
-        keys = monitor if isinstance(monitor, dict) else read_keys(monitor)
-        settings = Notify.parse(keys.get("notify", {}))
-        announce_failure(settings, str(keys.get("name")), as_of or date.today(), reason)
-
-
 def _announce_crash(flow: object, flow_run: FlowRun, state: State[Any]) -> None:
     """A killed process cannot speak for itself, so whatever started it calls this."""
     given = flow_run.parameters
     if flow_run.deployment_id and given.get("notify", True):
         as_of = date.fromisoformat(str(given["as_of"])) if given.get("as_of") else None
-        _announce_unstarted(given["monitor"], as_of, f"The run's process crashed. {state.message or ''}")
+        announce_unstarted(given["monitor"], as_of, f"The run's process crashed. {state.message or ''}")
 
 
 class _SelfServingFlow(Flow[..., str]):
@@ -79,12 +67,7 @@ def run_monitor(monitor: str | Path | dict[str, Any], as_of: date | None = None,
     """
     run = _begun.get()
     if run is None:
-        try:
-            settings = load_monitor(monitor)
-        except InputError as error:
-            if notify:
-                _announce_unstarted(monitor, as_of, str(error))
-            raise InputError(scrub(str(error))) from None
+        settings = load_for_run(monitor, as_of, announce=notify)
         run = Run(settings, as_of or settings.run_date(flow_run.scheduled_start_time), announce=notify)
     report = run.execute(lambda run, stage: _stage.with_options(name=stage)(run, stage))
     for problem in run.undelivered:

@@ -1,18 +1,39 @@
-"""Runs that start from the command line, in the order that makes the wait for Prefect shortest."""
+"""Starting runs, and announcing those that fail before their first stage."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import date
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from ..compute.errors import InputError
+from ..storage.environment import scrub
+from .monitor_file import Monitor, load_monitor, read_keys
+from .notify import Notify, announce_failure
 from .server import own_server_unless_set
 
 if TYPE_CHECKING:
-    from .monitor_file import Monitor
     from .stages import Progress, Run
+
+
+def load_for_run(given: str | Path | dict[str, Any], as_of: date | None, *, announce: bool = True) -> Monitor:
+    """The monitor of a run. A mistake in its file fails the run, so it is announced."""
+    try:
+        return load_monitor(given)
+    except InputError as error:
+        if announce:
+            announce_unstarted(given, as_of, str(error))
+        raise InputError(scrub(str(error))) from None
+
+
+def announce_unstarted(given: str | Path | dict[str, Any], as_of: date | None, reason: str) -> None:
+    """Tell whom the file names, even if another part of it is broken."""
+    with suppress(InputError):
+        keys = given if isinstance(given, dict) else read_keys(given)
+        announce_failure(Notify.parse(keys.get("notify", {})), str(keys.get("name")), as_of, reason)
 
 
 def run_dates(
@@ -23,7 +44,10 @@ def run_dates(
     announce: bool = True,
     progress: Progress | None = None,
 ) -> Iterator[Run]:
-    """Run a monitor for each date in turn, as flow runs on one server unless they are not `tracked`."""
+    """Run a monitor for each date in turn, as flow runs on one server unless they are not `tracked`.
+
+    The order of the steps makes the wait for Prefect shortest.
+    """
     with ExitStack() as stack:
         starting = stack.enter_context(own_server_unless_set()) if tracked else None
         from .stages import Run
@@ -36,10 +60,14 @@ def run_dates(
                 os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
                 from .flow import track
 
-                if starting:
-                    stack.enter_context(starting.connected())
-                    starting = None
-                track(run)
+                try:
+                    if starting:
+                        stack.enter_context(starting.connected())
+                        starting = None
+                    track(run)
+                except Exception as error:
+                    run.give_up(error)
+                    raise
             else:
                 run.execute()
             yield run

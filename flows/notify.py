@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,18 +10,18 @@ from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..storage import StoreUnavailable, scrub
+from ..storage import Store, StoreUnavailable, scrub
 from ..storage.outbox import Json, Outbox, Undelivered
 from .notify_channels import Busy, Notify, senders
 from .notify_news import failure_news, report_news
 
 if TYPE_CHECKING:
     from ..compute.report import Report
-    from ..storage import Store
 
-__all__ = ["Notify", "notify_failure", "notify_report"]
+__all__ = ["Notify", "announce_failure", "notify_failure", "notify_report"]
 
 PAUSES_SECONDS = (0.5, 2.0)
+_log = logging.getLogger(__name__)
 
 
 def notify_report(store: Store, settings: Notify, report: Report) -> list[str]:
@@ -45,10 +46,23 @@ def _worsenings(store: Store, report: Report) -> list[tuple[date, str, str | Non
     return [row for row in rows if row[0] and report.as_of and row[0] < report.as_of]
 
 
+def announce_failure(settings: Notify, monitor: str, as_of: date | None, reason: str) -> None:
+    """Announce a failed run, and log what could not be sent."""
+    if not senders(settings):
+        return
+    try:
+        with Store() as store:
+            problems = notify_failure(store, settings, monitor, as_of, reason)
+    except Exception:  # the store may be the very thing that failed
+        problems = notify_failure(None, settings, monitor, as_of, reason)
+    for problem in problems:
+        _log.warning(problem)
+
+
 def notify_failure(
     store: Store | None, settings: Notify, monitor: str, as_of: date | None, reason: str
 ) -> list[str]:
-    """Announce a failed run. Where the store is what failed, the message goes out without it."""
+    """Queue and send the news of a failure. Without a working store, it is only sent."""
     variables = filter(None, (settings.webhook_url_env, settings.slack_url_env, settings.smtp_password_env))
     news = partial(failure_news, monitor, as_of or date.today(), scrub(reason, *variables))
     outboxes, warnings = {}, []

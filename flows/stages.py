@@ -1,6 +1,5 @@
 """The stages of one run. Each can be repeated, so the next run finishes what a crash left undone."""
 
-import logging
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -15,16 +14,19 @@ from ..compute.errors import InputError
 from ..compute.findings import write_findings
 from ..compute.job import package_version, run_job
 from ..compute.report import Report
+from ..compute.selection import named
+from ..compute.settings import Columns, Window
 from ..reporting import export, load_history
 from ..storage.environment import Settings, scrub
+from ..storage.ingest.intake import Intake
+from ..storage.ingest.ledger import Ledger
 from ..storage.snapshots import SnapshotPair, Snapshots
+from ..storage.sources import Source
 from ..storage.store import Store
 from .monitor_file import Monitor
-from .notify import Notify, notify_failure, notify_report
+from .notify import announce_failure, notify_report
 
 STAGES = ("snapshot", "compute", "save", "narrate", "notify", "export")
-
-_log = logging.getLogger(__name__)
 
 Progress = Callable[[str, int, int], None]
 
@@ -57,12 +59,17 @@ class Run:
             for stage in STAGES:
                 (perform or Run.perform)(self, stage)
         except Exception as error:
-            if self.announce:
-                announce_failure(self.monitor.notify, self.monitor.name, self.as_of, str(error))
+            self.give_up(error)
             raise
         finally:
             self._held.close()
         return self.report
+
+    def give_up(self, error: Exception) -> None:
+        """Announce the failure, once, whether it was a stage's or Prefect's."""
+        if self.announce:
+            self.announce = False
+            announce_failure(self.monitor.notify, self.monitor.name, self.as_of, str(error))
 
     def perform(self, stage: str) -> None:
         """Run one stage. Prefect keeps the text of errors in clear, so only scrubbed ones leave here."""
@@ -85,12 +92,14 @@ class Run:
 
     def _take_snapshots(self) -> SnapshotPair:
         monitor = self.monitor
-        named = {name for name in monitor.columns.features or () if not {"*", "?"} & set(name)}
-        monitor.limits.check(features=len(named - set(monitor.columns.exclude)))
+        listed = {name for name in monitor.columns.features or () if not {"*", "?"} & set(name)}
+        monitor.limits.check(features=len(listed - set(monitor.columns.exclude)))
         current, benchmark = (each.resolved(monitor.folder) for each in (monitor.current, monitor.benchmark))
         snapshots = Snapshots()
         self._held.enter_context(snapshots.in_use())  # no report refers to them yet, so keep `prune` away
-        return snapshots.take(current, benchmark, monitor.job(self.as_of), progress=self.progress)
+        pair = snapshots.take(current, benchmark, monitor.job(self.as_of), progress=self.progress)
+        _check_feature_settings(pair, benchmark)
+        return pair
 
     def compute(self) -> None:
         monitor, pair = self.monitor, self.pair
@@ -189,11 +198,9 @@ class Run:
         }
 
 
-def announce_failure(settings: Notify, monitor: str, as_of: date, reason: str) -> None:
-    try:
-        with Store() as store:
-            problems = notify_failure(store, settings, monitor, as_of, reason)
-    except Exception:  # the store may be the very thing that failed
-        problems = notify_failure(None, settings, monitor, as_of, reason)
-    for problem in problems:
-        _log.warning(problem)
+def _check_feature_settings(pair: SnapshotPair, benchmark: Source) -> None:
+    """A misspelt `[features.NAME]` would be ignored. One for a column that is not monitored is harmless."""
+    known = [*pair.benchmark.columns, *pair.left_out]
+    for key, sections in (("features", pair.job.features), ("alerts.features", pair.job.alerts.features)):
+        if unknown := [name for name in sections if not named([name], known)]:
+            named(unknown, Intake(benchmark, [Window()], Columns.parse({}), Ledger(None)).columns, key)

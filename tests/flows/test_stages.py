@@ -5,6 +5,8 @@ import pytest
 from support.endpoints import webhook_server
 from support.model_server import KEY, ModelServer, fails
 from support.monitors import AS_OF, ROWS_A_DAY, SHIFTED_SINCE, driftline, loans, run, write_monitor
+from support.postgres import free_port
+from support.processes import background, command
 
 from driftline.flows import load_monitor
 from driftline.flows.stages import STAGES, Run
@@ -131,6 +133,8 @@ def test_a_failed_run_is_announced_even_when_the_store_is_what_failed(tmp_path, 
     ("more", "change", "named"),
     [
         ('features = ["age", "incme"]', {}, "incme"),
+        ('[features.incme]\nsource = "payroll"', {}, "no column 'incme'. Did you mean 'income'?"),
+        ("[alerts.features.agee]\npsi_warning = 0.2", {}, "no column 'agee'. Did you mean 'age'?"),
         ("", {"bad": pl.int_range(pl.len()) % 3}, "bad"),
         ("", {"day": pl.col("day") + timedelta(45)}, "benchmark"),
         ("[budget]\nmax_features = 1", {}, "max_features"),
@@ -143,6 +147,23 @@ def test_bad_input_is_one_message_and_stores_nothing(tmp_path, more, change, nam
     assert named in outcome.err.splitlines()[-1]
     assert "Traceback" not in outcome.err
     assert Store().reports() == []
+
+
+def test_a_column_that_is_not_monitored_may_keep_its_settings(tmp_path):
+    file = write_monitor(tmp_path, 'features = ["age"]\n[features.income]\nsource = "payroll"')
+    assert run(file, "--json").json["status"] == "ok"
+
+
+def test_a_run_that_fails_before_its_first_stage_is_announced(tmp_path, hook):
+    assert run(write_monitor(tmp_path, f'scor = "pd"\n{NOTIFY}'), as_of=YESTERDAY).status == 2
+    absent = f"http://127.0.0.1:{free_port()}/api"
+    variables = {"PREFECT_API_URL": absent, "PREFECT_HOME": str(tmp_path / "prefect")}
+    arguments = command("driftline", "run", write_monitor(tmp_path, NOTIFY), "--as-of", AS_OF)
+    with background(arguments, tmp_path / "log", **variables) as process:
+        assert process.wait(120) == 1
+    typo, no_server = (message["body"] for message in hook.received)
+    assert "'scor'" in typo
+    assert absent in no_server
 
 
 def test_listed_features_over_the_budget_are_refused_before_any_data_is_read(tmp_path):
