@@ -33,7 +33,7 @@ _PERIODS_SHOWN = 14
 
 def reports(
     monitor: Annotated[str | None, typer.Option(metavar="NAME", help="Only this monitor's reports.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Only the newest so many.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, max=10**9, help="Only the newest so many.")] = None,
     json: JsonFlag = False,
 ) -> None:
     """List stored reports, newest first."""
@@ -44,7 +44,8 @@ def reports(
     if json:
         print_json(entries)
     elif not entries:
-        say("No reports yet. Make one with `driftline run` or `driftline demo`.")
+        whose = f" for the monitor {monitor!r}" if monitor else ""
+        say(f"No reports yet{whose}. Make one with `driftline run` or `driftline demo`.")
     else:
         shown = ("report_id", "monitor", "as_of", "status", "critical", "warning")
         print_table(

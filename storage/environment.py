@@ -4,9 +4,10 @@ import os
 import re
 import stat
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ..compute.errors import InputError
@@ -29,6 +30,21 @@ class Settings(BaseSettings):
     dask_address: str | None = None
     model: str | None = None
     confidence: bool = True  # whether answers to questions show their scores
+
+    def __init__(self, **given: Any) -> None:
+        try:
+            super().__init__(**given)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            message = problem["msg"].removeprefix("Value error, ")
+            raise InputError(f"DRIFTLINE_{str(problem['loc'][0]).upper()}: {message}.") from None
+
+    @field_validator("db_url")
+    @classmethod
+    def _lasting(cls, url: str | None) -> str | None:
+        if url and re.fullmatch(r"sqlite[^:]*://(/|/:memory:)?(\?.*)?", url):
+            raise ValueError("a store in memory would lose each report, so name a file: sqlite:///reports.db")
+        return url
 
     @field_validator("home")
     @classmethod

@@ -52,6 +52,17 @@ def test_misuse_is_exit_2_and_says_what_to_mend(arguments, named):
     assert named in outcome.err
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("DB_URL", "sqlite://"), ("DB_URL", "sqlite:///:memory:"), ("CONFIDENCE", "maybe")],
+)
+def test_an_unusable_variable_is_exit_2_and_named(monkeypatch, name, value):
+    monkeypatch.setenv(f"DRIFTLINE_{name}", value)
+    outcome = driftline("reports")
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+    assert f"DRIFTLINE_{name}" in outcome.err
+
+
 def test_show_gives_the_findings_and_the_figures_behind_them(tmp_path):
     run(write_monitor(tmp_path))
     text = driftline("show", "latest").out
