@@ -64,6 +64,7 @@ def _span(text: str, today: date) -> tuple[int, When] | None:
         found = _span(longer, today)
         return found and (found[0] - len(longer) + len(text), found[1])
     lead = re.match("(since|after|before|until|up to|between|from) (?:the )?", text)
+    lead = re.match("(since|between|from) (?:the )?(?:start|beginning) of ", text) or lead
     if not lead or not (found := _point(text[lead.end() :], today)):
         return None
     length, start = lead.end() + found[0], found[1]

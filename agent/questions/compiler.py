@@ -70,6 +70,10 @@ def _in_context(tags: list[Tag]) -> list[Tag]:
                 each.kind = "compare"  # "is it higher than age's?"
             case "why", _, text if kinds & {"dimension", "segments"} and text.startswith(("dr", "behind")):
                 each.kind = "filler"  # "which channel drives it?" is the PSI by channel
+            case "subject", "monitor", _ if "monitor" in kinds:
+                each.kind = "filler"  # "the loans monitor"
+            case "running", _, text if text.endswith(" of") and not kinds & {"alert", "severity", "drift"}:
+                each.kind = "history" if kinds & {"time", "nights"} else "filler"  # "each of the last 5 days"
             case "score", _, "model" if kinds & {"subject", "alert"}:
                 each.kind = "filler"  # "the model's inputs"
     return tags

@@ -77,6 +77,8 @@ class Ranking:
         measure = measures[0] if len(measures) == 1 else None
         tags = [tag for tag in reading.tags if tag.kind != "filler"]
         for at, tag in enumerate(tags):
+            if [each.kind for each in tags[at : at + 2]] == ["comparison", "measure"]:
+                tags[at : at + 2] = tags[at + 1], tag  # "exceeds a PSI of 0.1"
             ends = [each.kind.replace("percent", "number") for each in tags[at : at + 4]]
             if ends == ["between", "number", "and", "number"]:
                 for word, sign in ((tag, ">="), (tags[at + 2], "<=")):

@@ -84,7 +84,8 @@ _WORDS: dict[str, dict[str, str] | str] = {
     "distribution": "distribution, distributed",
     "score": "score, model, scorecard, model score",
     "alert": """alert, alerting, alerted, alarm, problem, issue, flag, flagged, wrong, broken, broke, breach,
-        incident, need/needing/require attention, worry/worried/concerned about""",
+        incident, trouble, fault, anomaly, been/is/go/went off, need/needing/require attention,
+        worry/worried/concerned about""",
     "report": "report, run, nightly report/run, as of, as at, night of",
     "status": "status, health, healthy, ok, okay, fine, all right",
     "findings": "finding, summary, summarise, narrative, overview, headline, what happened",
@@ -184,7 +185,8 @@ _WORDS: dict[str, dict[str, str] | str] = {
         detail, experienced, suffered, hit, came, come, going on, be able to, wondering, am,
         tell/show me about, portfolio, book, population, dataset, result, read,
         for/in/of the/our whole portfolio/book/population, all together, help, understand, quick, quickly,
-        severity, rule, picture, working""",
+        severity, rule, picture, working,
+        hold/holding/held up""",
 }
 
 

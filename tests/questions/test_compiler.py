@@ -158,6 +158,22 @@ def test_absent_data_never_sounds_healthy(store):
     assert ask("alerts on 20 July", store).confidence == 0
 
 
+@pytest.mark.parametrize(
+    ("question", "features"),
+    [
+        ("List everything that is critical in the loans monitor", ["age", "income"]),
+        ("Which features exceed a PSI of 0.3?", ["income"]),
+        ("features with a PSI between 0.1 and 0.3", ["age"]),
+        ("Which features have no alerts?", ["region"]),
+        ("What drifted in the web channel?", ["income", "income", "age", "age"]),
+        ("age's PSI for each of the last 2 days", ["age", "age"]),
+        ("Is the PSI of age getting worse since the start of August?", ["age"] * 7),
+    ],
+)
+def test_a_word_takes_its_sense_from_the_others(shared_store, question, features):
+    assert [row["feature"] for row in ask(question, shared_store).rows] == features
+
+
 def test_an_alert_that_has_cleared_still_has_its_onset(store):
     store.save(night(15))
     answer = ask("When did income start drifting?", store)
