@@ -93,7 +93,7 @@ def compare(folder: Path, features: int, repeats: int) -> None:
     for source, (load, give) in rivals.items():
         kernel, scripts = [], []
         for _ in range(repeats):
-            with Session() as session:
+            with Session(record=source == "the store") as session:
                 kernel.append(timed(lambda give=give: in_one_kernel(session, give(session))))
             scripts.append(timed(partial(in_scripts, load)))
             assert kernel[-1][1] == scripts[-1][1], "the answers differ"
@@ -112,7 +112,7 @@ def main() -> None:
         os.environ["DRIFTLINE_HOME"] = folder
         print(f"Sandbox: {why_no_sandbox() or 'bubblewrap'}")
         print(f"First cell: {median(first_cell() for _ in range(options.repeats)):.3f} s")
-        print(f"Trivial cell: {trivial_cell(Session()) * 1000:.2f} ms")
+        print(f"Trivial cell: {trivial_cell(Session(record=False)) * 1000:.2f} ms")
         print(f"Trivial cell, recorded in SQLite: {trivial_cell(Session(record=True)) * 1000:.2f} ms")
         compare(Path(folder), options.features, options.repeats)
 

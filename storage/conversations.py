@@ -190,7 +190,7 @@ class Conversation:
 
     def _write(self, statement: sa.Insert | sa.Update) -> Any:
         touch = conversations.update().filter_by(conversation_id=self.id).values(updated_at=now())
-        with self.store.database.writing(f"conversation {self.id}") as connection:
+        with self.store.database.writing(f"conversation {self.id}", flush=False) as connection:
             result = connection.execute(statement)
             returned = result.scalar() if result.returns_rows else None
             connection.execute(touch)

@@ -56,26 +56,28 @@ class Database:
             yield connection
 
     @contextmanager
-    def writing(self, subject: str | None = None) -> Iterator[sa.Connection]:
+    def writing(self, subject: str | None = None, *, flush: bool = True) -> Iterator[sa.Connection]:
         """A transaction that waits for other writers of the same subject or, with no subject, for all.
 
         SQLite has one writer at a time anyway. The locks end with the process, so a crash leaves none.
+        Without `flush`, SQLite does not wait for the disk: the write outlives a crash, but not a power cut.
         """
         if self.is_sqlite:
-            begin = "BEGIN IMMEDIATE"
+            begin = [f"PRAGMA synchronous = {'FULL' if flush else 'NORMAL'}", "BEGIN IMMEDIATE"]
         elif subject is None:
-            begin = f"SELECT pg_advisory_xact_lock({_WHOLE_STORE})"
+            begin = [f"SELECT pg_advisory_xact_lock({_WHOLE_STORE})"]
         else:
             own = _WHOLE_STORE + 1 + crc32(subject.encode())
-            begin = f"SELECT pg_advisory_xact_lock_shared({_WHOLE_STORE}), pg_advisory_xact_lock({own})"
-        with self._transaction(begin) as connection:
+            begin = [f"SELECT pg_advisory_xact_lock_shared({_WHOLE_STORE}), pg_advisory_xact_lock({own})"]
+        with self._transaction(*begin) as connection:
             yield connection
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[sa.Connection]:
+    def _transaction(self, *begin: str) -> Iterator[sa.Connection]:
         try:
             with self.engine.begin() as connection:
-                connection.exec_driver_sql(begin)
+                for statement in begin:
+                    connection.exec_driver_sql(statement)
                 yield connection
         except (sa.exc.OperationalError, self.engine.dialect.loaded_dbapi.OperationalError) as error:
             if getattr(getattr(error, "orig", error), "sqlite_errorname", "") == "SQLITE_ERROR":

@@ -163,3 +163,11 @@ def test_scrub_hides_secrets_in_any_spelling_and_nothing_else(monkeypatch):
     monkeypatch.setenv("USE_TOKEN", "1")
     assert scrub("p@ss-word p%40ss-word abc/def+ghi abc%2Fdef%2Bghi 1 loans") == "*** *** *** *** 1 loans"
     assert scrub("x://bo:pw@host/db?password=pw&a=b") == "x://bo:***@host/db?password=***&a=b"
+
+
+def test_only_a_write_that_asks_for_it_skips_the_wait_for_the_disk():
+    normal, full = 1, 2
+    with Store() as store:
+        for options, expected in [({"flush": False}, normal), ({}, full)]:
+            with store.database.writing(**options) as connection:
+                assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == expected
