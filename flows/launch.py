@@ -24,9 +24,10 @@ def load_for_run(given: str | Path | dict[str, Any], as_of: date | None, *, anno
     try:
         return load_monitor(given)
     except InputError as error:
-        if announce:
-            announce_unstarted(given, as_of, str(error))
-        raise InputError(scrub(str(error))) from None
+        reason = scrub(str(error))
+    if announce:
+        announce_unstarted(given, as_of, reason)
+    raise InputError(reason)  # outside the handler, as Prefect stores an error's context too
 
 
 def announce_unstarted(given: str | Path | dict[str, Any], as_of: date | None, reason: str) -> None:

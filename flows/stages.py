@@ -72,15 +72,18 @@ class Run:
             announce_failure(self.monitor.notify, self.monitor.name, self.as_of, str(error))
 
     def perform(self, stage: str) -> None:
-        """Run one stage. Prefect keeps the text of errors in clear, so only scrubbed ones leave here."""
+        """Run one stage. Prefect stores errors in clear, with their context, so only scrubbed ones leave."""
         self.progress(stage, 0, 0)
+        failure: Exception
         try:
             getattr(self, stage)()
+            return
         except InputError as error:
-            raise type(error)(scrub(str(error))) from None
+            failure = type(error)(scrub(str(error)))
         except Exception as error:
             message = scrub(f"The {stage} stage failed: {type(error).__name__}: {error}")
-            raise RunFailed(message).with_traceback(error.__traceback__) from None
+            failure = RunFailed(message).with_traceback(error.__traceback__)
+        raise failure  # outside the handler: `from None` only hides the context
 
     def start_snapshot(self) -> None:
         """Begin the first stage in the background, while Prefect starts."""

@@ -162,8 +162,9 @@ def test_a_fault_is_retried_and_bad_input_is_not(connected, tmp_path, monkeypatc
     assert (run_monitor(file, AS_OF), len(calls)) == (Store().resolve("latest"), 2)
     for fault, raised, tries in [(OSError, RunFailed, 3), (InputError, InputError, 1)]:
         faults[:], calls[:] = [fault(f"refused {PASSWORD}")] * 3, []
-        with pytest.raises(raised, match=r"refused \*\*\*"):
+        with pytest.raises(raised, match=r"refused \*\*\*") as failure:
             run_monitor(file, AS_OF)
+        assert PASSWORD not in repr(failure.value.__context__)  # Prefect writes the whole chain to a file
         assert len(calls) == tries
 
 
