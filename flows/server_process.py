@@ -35,6 +35,7 @@ def main(folder: Path, port: int, temporary: bool) -> None:
         PREFECT_SERVER_DATABASE_CONNECTION_URL=f"sqlite+aiosqlite:///{folder / 'prefect.db'}",
         PREFECT_SERVER_DATABASE_MIGRATE_ON_START="false",
         PREFECT_SERVER_REGISTER_BLOCKS_ON_START="false",
+        PREFECT_SERVER_UI_ENABLED=str(not temporary),  # or it copies 11 MB of pages that nobody sees
         PREFECT_SERVER_UI_STATIC_DIRECTORY=str(folder / "ui"),
         PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT="false",
         # By default any web page that the user opens may call the API, and so start processes.

@@ -6,6 +6,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+from base64 import b64decode
 from contextlib import closing
 
 from support.endpoints import webhook_server
@@ -85,6 +86,7 @@ def test_runs_at_once_share_a_home_stay_on_loopback_and_leak_no_secret(tmp_path,
     assert "Traceback" not in outputs[2][1]
     assert len(hook.received) == 2  # the alert once, and the failure
 
+    assert not list(home.rglob("*.js"))  # a temporary server has no UI to unpack
     [database] = home.rglob("prefect.db")
     with closing(sqlite3.connect(database)) as prefect:
         states = sorted(state for (state,) in prefect.execute("select state_type from flow_run"))
@@ -95,6 +97,9 @@ def test_runs_at_once_share_a_home_stay_on_loopback_and_leak_no_secret(tmp_path,
     assert [event for event in events if not is_loopback(event[1])] == []
 
     written = [file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()]
+    failures = [b64decode(file.read_bytes()) for file in tmp_path.rglob("storage/*")]  # pickled exceptions
+    assert failures
+    written += failures
     written.append(str([outputs, hook.received]).encode())
     for secret in (*SECRETS.values(), "planted-0003", hook.url):
         assert not any(secret.encode() in content for content in written), secret
