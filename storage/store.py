@@ -206,7 +206,7 @@ class Store:
     ) -> list[Acknowledgement]:
         """Accept a feature's alerts in the monitor's newest report. A whole-table alert goes by its rule."""
         with self.database.writing(f"reports of {monitor}") as connection:
-            report_id = _newest(connection, reports.c.monitor == monitor)
+            report_id = _newest_of(connection, monitor)
             if report_id is None:
                 raise InputError(
                     f"The monitor {monitor!r} has no report.{_near_monitor(connection, monitor)}"
@@ -258,6 +258,15 @@ def _newest(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> s
     return found
 
 
+def _newest_of(connection: sa.Connection, monitor: str) -> str | None:
+    """A monitor's newest report. One dated in the future, by mistake, gives way to the next real run's."""
+    own, tomorrow = reports.c.monitor == monitor, date.today() + timedelta(days=1)
+    rivals = [_newest(connection, own), _newest(connection, own, reports.c.as_of <= tomorrow)]
+    query = sa.select(reports.c.report_id).where(reports.c.report_id.in_(rivals)).order_by(*_LAST_SAVED_FIRST)
+    found: str | None = connection.scalar(query)
+    return found
+
+
 def _resolve(connection: sa.Connection, ref: str) -> str:
     ids = sa.select(reports.c.report_id)
     if ref == "latest":
@@ -267,7 +276,7 @@ def _resolve(connection: sa.Connection, ref: str) -> str:
                 "The store has no reports yet. Make one with `driftline run` or `driftline demo`."
             )
         return str(found[0])
-    if newest := _newest(connection, reports.c.monitor == ref):
+    if newest := _newest_of(connection, ref):
         return newest
     found = (
         connection.scalars(ids.where(reports.c.report_id.startswith(ref)).limit(2)).all()

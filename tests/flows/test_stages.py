@@ -99,6 +99,15 @@ def test_an_acknowledged_alert_leaves_the_status_of_a_rerun(tmp_path):
     assert alerts(Store().load("latest")) == [("income", "acknowledged")]
 
 
+def test_a_mistyped_year_does_not_hide_later_runs(tmp_path):
+    file = write_monitor(tmp_path)
+    mistake = run(file, "--json", as_of=date(2206, 4, 1)).json["report_id"]
+    assert Store().resolve("loans") == mistake
+    real = run(file, "--json").json["report_id"]
+    assert Store().resolve("loans") == real
+    assert driftline("ack", "loans", "income", "--reason", "known", "--until", AS_OF).status == 0
+
+
 def test_a_backfill_resumes_and_tells_nobody_until_the_next_run(tmp_path, hook):
     file = write_monitor(tmp_path, NOTIFY)
 
@@ -157,7 +166,7 @@ def test_a_column_that_is_not_monitored_may_keep_its_settings(tmp_path):
 def test_a_run_that_fails_before_its_first_stage_is_announced(tmp_path, hook):
     assert run(write_monitor(tmp_path, f'scor = "pd"\n{NOTIFY}'), as_of=YESTERDAY).status == 2
     absent = f"http://127.0.0.1:{free_port()}/api"
-    variables = {"PREFECT_API_URL": absent, "PREFECT_HOME": str(tmp_path / "prefect")}
+    variables = {"PREFECT_API_URL": absent, "PREFECT_HOME": str(tmp_path), "PREFECT_CLIENT_MAX_RETRIES": "0"}
     arguments = command("driftline", "run", write_monitor(tmp_path, NOTIFY), "--as-of", AS_OF)
     with background(arguments, tmp_path / "log", **variables) as process:
         assert process.wait(120) == 1
