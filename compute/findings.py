@@ -7,8 +7,10 @@ from typing import Any
 
 import polars as pl
 
+from .alerts.evidence import LASTING
 from .alerts.verdict import FEATURE_RULES, RISK_RULES
 from .alerts.wording import counted, listed, percent
+from .measures import FEWEST_TO_JUDGE
 from .report import Report, table_from_rows
 
 _MOST_PARAGRAPHS_ON_FEATURES = 6
@@ -19,7 +21,7 @@ _TITLES = {
     "data_stopped": "The data has stopped",
     "days_absent": "Days are absent",
     "late_start": "Most of the window has no data",
-    "volume": "The daily volume has changed",
+    "volume": "The volume has {moved}",
     "undated_rows": "Rows have no date",
     "role_missing": "{feature} has gaps",
     "new_segment": "{segment} is new",
@@ -55,19 +57,44 @@ class _Alert:
     def title(self) -> str:
         moved = "risen" if (self.row["value"] or 0) > (self.row["benchmark_value"] or 0) else "fallen"
         title = _TITLES[self.row["rule"]].format(**self.row, moved=moved)
-        if self.row["period"] not in ("all", "latest"):  # it is over
+        if self.is_over:
             title = title.replace(" is ", " was ").replace("has risen", "rose").replace("has fallen", "fell")
             title = title.replace("has drifted", "drifted").replace(" has ", " had ") + " for a time"
         return f"{title} in {self.row['segment']}" if "segment" in self.causes else title
 
     @property
-    def brief(self) -> str:
+    def gist(self) -> str:
         row = self.row
         if row["rule"] == "drift":
-            return f"{self.name} (PSI {row['value']:.2f})"
+            return f"PSI {row['value']:.2f}"
         if row["rule"] == "missing_rate":
-            return f"{self.name} (missing {percent(row['value'])}, from {percent(row['benchmark_value'])})"
-        return f"{self.name} ({row['rule'].replace('_', ' ')})" if row["feature"] else self.name
+            return f"missing {percent(row['value'])}, from {percent(row['benchmark_value'])}"
+        return str(row["rule"].replace("_", " ")) if row["feature"] else ""
+
+    @property
+    def is_over(self) -> bool:
+        return self.row["period"] not in LASTING
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether the feature no longer says anything."""
+        empty = self.row["rule"] == "missing_rate" and self.row["value"] == 1
+        return not self.is_over and (
+            empty or self.row["rule"] in ("column_absent", "column_retyped", "stuck")
+        )
+
+
+def _in_brief(alerts: list[_Alert]) -> str:
+    """Alerts by name, with a gist that several share said once."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for alert in alerts:
+        names[alert.gist].append(alert.name)
+    briefs = [
+        listed(each, 8) + (f" ({'each ' * (len(each) > 1)}{gist})" if gist else "")
+        for gist, each in names.items()
+    ]
+    shown, left = briefs[:8], sum(len(each) for each in list(names.values())[8:])
+    return "; ".join(shown) + (f"; and {left} more" if left else "")
 
 
 def write_findings(report: Report) -> pl.DataFrame:
@@ -109,17 +136,23 @@ def _topics(alerts: list[_Alert]) -> list[tuple[str, list[_Alert]]]:
         groups[_topic(alert)].append(alert)
     on_features = [key for key in groups if key[0] not in ("risk", "table")]
     if len(on_features) > _MOST_PARAGRAPHS_ON_FEATURES:
-        # A paragraph that explains several alerts is worth more than one about a single feature.
-        on_features.sort(key=lambda key: (groups[key][0].row["severity"], len(groups[key]) < 3))
+        on_features.sort(key=lambda key: _worth(groups[key]))
         rest = [alert for key in on_features[_MOST_PARAGRAPHS_ON_FEATURES - 1 :] for alert in groups.pop(key)]
         groups["rest", None] = sorted(rest, key=lambda alert: alert.at)
     ordered = sorted(groups.items(), key=lambda item: (item[1][0].row["severity"], item[0][0] == "rest"))
     return [(topic, group) for (topic, _), group in ordered]
 
 
+def _worth(alerts: list[_Alert]) -> tuple[str, bool, bool]:
+    """Outages and shared causes deserve their own paragraph most, and what is over least."""
+    plain = len(alerts) < 3 and not any(alert.is_outage for alert in alerts)
+    return alerts[0].row["severity"], plain, all(alert.is_over for alert in alerts)
+
+
 def _paragraph(topic: str, alerts: list[_Alert], report: Report) -> dict[str, str]:
     first, features = alerts[0], list(dict.fromkeys(alert.name for alert in alerts))
-    title, shared = first.title, [cause for cause in ("mix", "segment") if cause in first.causes]
+    title = first.title
+    shared: list[str] = [cause for cause in ("mix", "segment") if cause in first.causes]
     shared = shared or ["bins"] * (
         first.row["rule"] == "drift" and "bins" in first.causes and len(features) == 1
     )
@@ -137,7 +170,7 @@ def _paragraph(topic: str, alerts: list[_Alert], report: Report) -> dict[str, st
         }[topic]
     sentences = [alert.row["message"] for alert in spelled] + [first.causes[cause][1] for cause in shared]
     if others := alerts[len(spelled) :]:
-        sentences.append(f"Also: {listed([alert.brief for alert in others], 8)}.")
+        sentences.append(f"Also: {_in_brief(others)}.")
     if len(features) > 1 and topic in ("source", "same_day"):
         sentences.append("That they moved together suggests one cause, but does not prove it.")
     sentences += _history(alerts, report)
@@ -157,11 +190,17 @@ def _paragraph(topic: str, alerts: list[_Alert], report: Report) -> dict[str, st
 
 def _history(alerts: list[_Alert], report: Report) -> list[str]:
     states = {alert.row["state"] for alert in alerts}
-    if "worse" in states:
-        return ["This is worse than in the last report."]
-    if states == {"ongoing"}:
-        return ["This was in the last report too."]
-    return ["This is new."] if states == {"new"} and report.metadata.get("previous_report_id") else []
+    if len(states) > 1:
+        sentences = []
+        for state, words in (("new", "New since"), ("worse", "Worse than in")):
+            if names := list(dict.fromkeys(each.name for each in alerts if each.row["state"] == state)):
+                sentences.append(f"{words} the last report: {listed(names)}.")
+        return sentences
+    if states == {"new"}:
+        return ["This is new."] if report.metadata.get("previous_report_id") else []
+    return [
+        "This is worse than in the last report." if "worse" in states else "This was in the last report too."
+    ]
 
 
 def _all_clear(report: Report) -> dict[str, str]:
@@ -169,6 +208,8 @@ def _all_clear(report: Report) -> dict[str, str]:
     size = f"{counted(summary.height, 'feature')} in {counted(rows['current'], 'row')}"
     if not rows["benchmark"]:
         return _aside("There is no benchmark", f"{size} were described; drift was not judged.")
+    if rows["benchmark"] < FEWEST_TO_JUDGE:
+        return _aside("The benchmark is too small", f"{size} raised no alert, which says little.")
     if (summary["status"] == "too_few_rows").all():
         return _aside(
             "Too few rows to judge", f"{size} raised no alert, but so few rows could hide any drift."
@@ -196,7 +237,7 @@ def _asides(report: Report, acknowledged: list[_Alert]) -> list[dict[str, str]]:
             ]
             found.append(_aside(title, f"{text}: {listed(names, 8)}."))
     if acknowledged:
-        text = f"Accepted for now, and no worse: {listed([alert.brief for alert in acknowledged], 8)}."
+        text = f"Accepted for now, and no worse: {_in_brief(acknowledged)}."
         found.append(_aside("Acknowledged", text, [f"alerts[{alert.at}]" for alert in acknowledged]))
     if notes := report.metadata.get("notes"):
         more = [f"The report's metadata has {len(notes) - 4} more."] if len(notes) > 4 else []

@@ -1,22 +1,22 @@
 """Where a signal has moved, since when, and whether segments explain it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from .. import measures
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, ratio
 from ..measures import FEWEST_TO_JUDGE
 from ..periods import Span, period_name, to_date
 from ..statistics import chi_square_tail, g_statistic
 from ..tallies import Comparison
-from .evidence import CLEARING_P, Candidate, Cause, Evidence, grade
-from .signals import Signal
+from .evidence import CLEARING_P, CONVINCING, Candidate, Cause, Evidence
+from .signals import Signal, rate
 from .wording import percent, when
 
 # Days at either end join an episode unless they speak against it by this log-likelihood ratio.
 _DOUBT = 4.0
-_CONVINCING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Stretch:
     def placed(self, candidate: Candidate, comparison: Comparison) -> Candidate:
         candidate.segment = comparison.slices.lanes.names[self.lane]
         if len(self.days):
-            candidate.since = to_date(self.days[self.start])
+            candidate.since, candidate.clipped = to_date(self.days[self.start]), self.start == 0
             if not self.ongoing and not self.lane:
                 candidate.period = period_name(self.days[self.start], comparison.job.analysis.grain)
             elif self.ongoing and self.start:
@@ -64,6 +64,7 @@ class Episode:
     p_value: float
     earlier: int = 0  # days before it that stood out by themselves
     causes: list[Cause] = field(default_factory=list)
+    shared: bool = False  # it is of one segment, and the others have changed too
 
     @property
     def then(self) -> Floats:
@@ -74,16 +75,22 @@ class Episode:
         return float(self.signal.effect(self.now, self.then))
 
     @property
+    def rates(self) -> tuple[float, float]:
+        """Now and in the benchmark, for a signal of two classes."""
+        return float(rate(self.now)), float(rate(self.then))
+
+    @property
     def phrase(self) -> str:
         return self.stretch.phrase(self.signal.comparison)
 
     def candidate(
         self, rule: str, feature: str | None, limits: tuple[float, float], message: str, *values: float | None
     ) -> Candidate:
-        severity, threshold = grade(self.effect, *limits)
+        if self.shared:
+            message += " The other segments have moved too, though less."
         if self.earlier:
             message += f" It also stood out on {self.earlier} earlier day{'s' if self.earlier > 1 else ''}."
-        found = Candidate(rule, feature, severity, message, threshold=threshold, p_value=self.p_value)
+        found = Candidate(rule, feature, message, p_value=self.p_value).graded(self.effect, *limits)
         found.value, found.benchmark_value = (None if value is None else float(value) for value in values)
         found.causes = list(self.causes)
         return self.stretch.placed(found, self.signal.comparison)
@@ -115,12 +122,14 @@ def find(
     if not looks:
         return None
     p_value = min(look.p_value for look in looks)
-    remaining = looks = [look for look in looks if look.p_value <= max(p_value, _CONVINCING)]
-    after = 0
+    remaining = looks = [look for look in looks if look.p_value <= max(p_value, CONVINCING)]
+    ends: dict[int, int] = {}  # where each lane's last episode stopped
     while True:  # an old storm must not hide a newer, milder fault
         seed = min(remaining, key=lambda look: (look.lane > 0, look.p_value))
+        # An episode that has ended in one segment says nothing of when another segment changed.
+        after = ends.get(seed.lane, 0)
         episode = _locate(signal, seed, after, bar)
-        after = episode.stretch.stop
+        ends[seed.lane] = episode.stretch.stop
         remaining = [look for look in remaining if look.span.first > episode.stretch.span.last]
         if episode.stretch.ongoing or not remaining:
             break
@@ -136,7 +145,10 @@ def _looks(signal: Signal, bar: float) -> list[_Look]:
     judged = np.flatnonzero(
         ~slices.partial & enough[slices.lane] & (signal.slices.sum(1) >= signal.fewest_rows)
     )
-    groups = [(signal.slices[judged], slices.lane[judged], lambda at: signal.span(judged[at]))]
+    # Counts, lanes, and a way to the span of each; spans are made only for the few that stand out.
+    groups: list[tuple[Floats, Ints, Callable[[int], Span]]] = [
+        (signal.slices[judged], slices.lane[judged], lambda at: signal.span(int(judged[at])))
+    ]
     if signal.tests_each_day and len(signal.days) > 1 and enough[0]:
         daily = signal.daily(0)
         days = np.flatnonzero(daily.sum(1) >= signal.fewest_rows)
@@ -145,7 +157,7 @@ def _looks(signal: Signal, bar: float) -> list[_Look]:
     for counts, lanes, span_of in groups:
         passed = np.flatnonzero(signal.effect(counts, signal.lanes[lanes]) >= bar)
         if len(passed):
-            spans = [span_of(at) for at in passed]
+            spans = [span_of(at) for at in passed.tolist()]
             bounds = signal.days.searchsorted([(span.first, span.last + 1) for span in spans])
             lengths = np.maximum(bounds[:, 1] - bounds[:, 0], 1)
             p_values = (
@@ -191,10 +203,15 @@ def _locate(signal: Signal, seed: _Look, after: int, bar: float) -> Episode:
         if milder[1] == start and signal.effect(counts, signal.lanes[lane])[0] >= bar:
             span = Span(int(days[milder[0]]), int(days[start - 1]))
             p_value = signal.judge(counts, np.array([lane]), [span], np.array([start - milder[0]]), bar)[0]
-            start = milder[0] if p_value < _CONVINCING / len(days) else start
+            start = milder[0] if p_value < CONVINCING / len(days) else start
     stretch = Stretch(lane, days, start, stop)
     episode = Episode(signal, stretch, _by_lane(signal, [lane], stretch.span)[0], seed.p_value)
-    if episode.effect >= bar and episode.now.sum() >= signal.fewest_rows:
+    # Where rows without a date hold the change, the days that fit it best are only noise.
+    evident = seed.span != Span() or (
+        g_statistic(signal.tested(episode.now), then)[0]
+        >= g_statistic(signal.tested(seed.counts), then)[0] / 2
+    )
+    if evident and episode.effect >= bar and episode.now.sum() >= signal.fewest_rows:
         return episode
     start, stop = days.searchsorted([seed.span.first, seed.span.last + 1]).tolist()
     return Episode(signal, Stretch(lane, days, start, stop), seed.counts, seed.p_value)
@@ -217,7 +234,7 @@ def _attribute(episode: Episode, bar: float) -> Episode:
         return replace(episode, causes=[max(mixes, key=lambda cause: cause.share or 0)])
     culprits = [found for lanes in columns if (found := _culprit(episode, lanes, bar))]
     if not culprits:
-        return episode
+        return replace(episode, shared=_is_shared(episode, columns))
     share, seed = max(culprits, key=lambda found: found[0])
     if seed.lane != episode.stretch.lane:
         episode = _locate(episode.signal, seed, 0 if episode.stretch.ongoing else episode.stretch.start, bar)
@@ -226,21 +243,32 @@ def _attribute(episode: Episode, bar: float) -> Episode:
     return replace(episode, causes=[Cause("segment", detail, share)])
 
 
+def _is_shared(episode: Episode, columns: list[Ints]) -> bool:
+    signal, lane = episode.signal, episode.stretch.lane
+    others = [other for lanes in columns if lane in lanes for other in lanes if other != lane]
+    now, then = (
+        signal.tested(_by_lane(signal, others, episode.stretch.span)),
+        signal.tested(signal.lanes[others]),
+    )
+    return bool(others and chi_square_tail(*g_statistic(now.sum(0), then.sum(0))) < 0.01)
+
+
 def _mix(episode: Episode, lanes: Ints) -> Cause | None:
     """How much nearer the benchmark comes once its segments are mixed as they are now."""
     signal = episode.signal
     benchmark = signal.comparison.benchmark
     now = signal.tested(_by_lane(signal, lanes, episode.stretch.span, effective=False))
     then = signal.tested(signal.counts(benchmark, benchmark.drift, effective=False)[lanes])
-    if not now.any():
-        return None
-    # A segment that the benchmark lacks can only stand for itself.
-    profiles = measures.shares(np.where(then.sum(1, keepdims=True) > 0, then, now))
-    mix_now, mix_then = measures.shares(now.sum(1)), measures.shares(then.sum(1))
     counts, usual = signal.tested(episode.now), signal.tested(episode.then)
-    remixed = mix_now @ np.nan_to_num(profiles) * usual.sum()
-    before, after = (max(g - freedom, 0) for g, freedom in (g_statistic(counts, x) for x in (usual, remixed)))
+    # A segment that the benchmark lacks is a change of mix only if the known ones are as they were.
+    known = then.sum(1) > 0
+    kept = now[known].sum(0) * ratio(counts.sum(), now.sum())
+    if not kept.sum() >= min(FEWEST_TO_JUDGE, counts.sum() / 2):
+        return None
+    remixed = measures.shares(now[known].sum(1)) @ measures.shares(then[known]) * usual.sum()
+    before, after = _excess(counts, usual), _excess(kept, remixed)
     share = float(1 - after / before) if before else 0.0
+    mix_now, mix_then = measures.shares(now.sum(1)), measures.shares(then.sum(1))
     if share < 0.5 or measures.psi(mix_now, mix_then) < 0.01:
         return None
     moved = int(np.argmax(mix_now - mix_then))
@@ -249,6 +277,12 @@ def _mix(episode: Episode, lanes: Ints) -> Cause | None:
     return Cause(
         "mix", f"{detail}, and that shift in the mix would account for {share:.0%} of the change.", share
     )
+
+
+def _excess(now: Floats, then: Floats) -> float:
+    """How far two sets of counts lie apart beyond sampling, on the scale of PSI."""
+    statistic, freedom = g_statistic(now, then)
+    return float(max(statistic - freedom, 0) * (1 / now.sum() + 1 / then.sum()))
 
 
 def _culprit(episode: Episode, lanes: Ints, bar: float) -> tuple[float, _Look] | None:
@@ -268,20 +302,24 @@ def _culprit(episode: Episode, lanes: Ints, bar: float) -> tuple[float, _Look] |
     rest = g_statistic(now[others].sum(0), expected * then[others].sum() / expected.sum())
     own, elsewhere = statistic[top] - freedom[top], max(float(rest[0] - rest[1]), 0)
     sizes = [1 / (1 / now[which].sum() + 1 / then[which].sum()) for which in (top, others)]
-    convincing = chi_square_tail(statistic[top], freedom[top]) < _CONVINCING
+    convincing = chi_square_tail(statistic[top], freedom[top]) < CONVINCING
     # With too few rows elsewhere, a change of the same size would not have shown there.
     comparable = own / sizes[0] * sizes[1] > 2 * np.sqrt(2 * freedom[top]) + 4
     apart = elsewhere / sizes[1] < 0.25 * own / sizes[0]
-    if chi_square_tail(*rest) < _CONVINCING:
+    if chi_square_tail(*rest) < CONVINCING:
         apart &= (
             signal.effect(
                 counts[others].sum(0), now[others].sum(1) @ measures.shares(signal.lanes[lanes[others]])
             )
             < bar
         )
-    if not (
-        convincing and comparable and apart and signal.effect(counts[top], signal.lanes[lanes[top]]) >= bar
-    ):
+    # A handful of odd rows can fall into one segment by chance, so segments that were alike must now differ.
+    differs, differed = (
+        chi_square_tail(*g_statistic(each[top], each[others].sum(0))) for each in (now, then)
+    )
+    apart &= differs < 0.002 or differed < 0.01
+    matters = signal.effect(counts[top], signal.lanes[lanes[top]]) >= bar
+    if not (convincing and comparable and apart and matters):
         return None
     seed = _Look(episode.p_value, int(lanes[top]), span.within(signal.span(0)), counts[top])
     return float(own / (own + elsewhere)), seed

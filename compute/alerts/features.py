@@ -12,8 +12,8 @@ from ..settings import Thresholds
 from ..statistics import fisher
 from ..tallies import Feature, broken
 from .episodes import Episode, Stretch, find
-from .evidence import CLEARING_P, Candidate, Cause, Evidence, grade
-from .signals import Drift, Rate, RisingRate, rate
+from .evidence import CLEARING_P, Candidate, Cause, Evidence
+from .signals import Drift, Rate, RisingRate
 from .streaks import is_habit, stuck_runs, vanished
 from .wording import counted, listed, number, percent, quoted, value_range
 
@@ -56,19 +56,19 @@ def _column(evidence: Evidence, feature: Feature) -> Mask:
         ("column_retyped", (unreadable * retyped)[:size], "holds text where the benchmark has numbers"),
     ]
     for rule, rows, fault in faults:
-        if len(hit := np.flatnonzero(rows)) and (
-            rule == "column_absent" or rows.sum() >= FEWEST_TO_SHOW or size == len(hit)
-        ):
-            stretch = Stretch(0, side.days, int(hit[0]), min(int(hit[-1]) + 1, len(side.days)))
-            message = (
-                f"{feature.name} {fault}{stretch.phrase(feature.comparison)} ({counted(rows.sum(), 'row')})."
-            )
-            share = rows.sum() / sums.totals[Total.ROWS, hit[0] : hit[-1] + 1].sum()
-            found = Candidate(
-                rule, feature.name, "critical" if stretch.ongoing else "warning", message, share
-            )
-            evidence.add(stretch.placed(found, feature.comparison))
-            sound &= ~np.isin(side.cells.day, side.days[hit]) if len(side.days) else False
+        hit = np.flatnonzero(rows)
+        strays_only = rule == "column_retyped" and rows.sum() < FEWEST_TO_SHOW and len(hit) < size
+        if not len(hit) or strays_only:
+            continue
+        stretch = Stretch(0, side.days, int(hit[0]), min(int(hit[-1]) + 1, len(side.days)))
+        message = (
+            f"{feature.name} {fault}{stretch.phrase(feature.comparison)} ({counted(rows.sum(), 'row')})."
+        )
+        share = rows.sum() / sums.totals[Total.ROWS, hit[0] : hit[-1] + 1].sum()
+        severity = "critical" if stretch.ongoing else "warning"
+        found = Candidate(rule, feature.name, message, share, severity=severity)
+        evidence.add(stretch.placed(found, feature.comparison))
+        sound &= ~np.isin(side.cells.day, side.days[hit]) if len(side.days) else False
     if sound.all() and (strays := feature.now.tallies[Tally.UNREADABLE, 0]):
         evidence.notes.append(
             f"{feature.name} has text in place of a number in {counted(strays, 'row')}, counted as missing."
@@ -77,15 +77,16 @@ def _column(evidence: Evidence, feature: Feature) -> Mask:
 
 
 def _missing(evidence: Evidence, feature: Feature, now: Floats, then: Floats, limits: Thresholds) -> None:
-    signal = Rate(feature.comparison, *(np.array([each[-1], each[:-1].sum(0)]) for each in (now, then)))
+    now, then = (np.array([each[-1], each[:-1].sum(0)]) for each in (now, then))
+    signal = Rate(feature.comparison, now, then)
     if not (episode := find(evidence, signal, "missing_rate", feature.name, limits.missing_warning)):
         return
-    value, usual = float(rate(episode.now)), float(rate(episode.then))
+    value, usual = episode.rates
     message = (
         f"{feature.name} {'is' if episode.stretch.ongoing else 'was'} missing in {percent(value)} of rows"
     )
     message += f"{episode.phrase}, against {percent(usual)} in the benchmark."
-    if value <= usual / 50:
+    if value <= usual / 50 and usual < _NEARLY_ALL:
         message += " Something may be filling the gaps."
     bounds = limits.missing_warning, limits.missing_critical
     found = episode.candidate("missing_rate", feature.name, bounds, message, value, usual)
@@ -95,8 +96,7 @@ def _missing(evidence: Evidence, feature: Feature, now: Floats, then: Floats, li
 
 
 def _drift(evidence: Evidence, feature: Feature, now: Floats, then: Floats, limits: Thresholds) -> None:
-    used = feature.in_psi
-    signal = Drift(feature.comparison, now[used], then[used], bool(used[-1]), limits.psi_critical)
+    signal = Drift(feature, now, then, limits.psi_critical)
     if not (episode := find(evidence, signal, "drift", feature.name, limits.psi_warning)):
         return
     psi = float(measures.psi(episode.now, episode.then))
@@ -127,24 +127,19 @@ def _within(feature: Feature, stretch: Stretch) -> FeatureSums:
 
 def _means(feature: Feature, episode: Episode) -> tuple[float, float] | None:
     """The benchmark's mean and the episode's, where they may be shown and tell a reader something."""
-    binning = feature.binning
-    if not binning.numeric or feature.sensitive:
+    if not feature.binning.numeric or feature.sensitive:
         return None
-    means = []
-    for sums, at in ((feature.then, episode.stretch.lane), (_within(feature, episode.stretch), 0)):
-        finite = (
-            sums.weights[at, : binning.ordinary].sum()
-            - sums.tallies[Tally.MINUS_INFINITY : Tally.SQUARES, at].sum()
-        )
-        means.append(
-            float(
-                ratio(
-                    sums.values[at].sum(),
-                    finite * (sums.rows[at, : binning.ordinary].sum() >= FEWEST_TO_SHOW),
-                )
-            )
-        )
-    return (means[0], means[1]) if np.isfinite(means).all() and number(means[0]) != number(means[1]) else None
+    then = _mean(feature, feature.then, episode.stretch.lane)
+    now = _mean(feature, _within(feature, episode.stretch), 0)
+    return (then, now) if np.isfinite([then, now]).all() and number(then) != number(now) else None
+
+
+def _mean(feature: Feature, sums: FeatureSums, at: int) -> float:
+    ordinary = feature.binning.ordinary
+    if sums.rows[at, :ordinary].sum() < FEWEST_TO_SHOW:
+        return np.nan
+    infinite = sums.tallies[Tally.MINUS_INFINITY : Tally.SQUARES, at].sum()
+    return float(ratio(sums.values[at].sum(), sums.weights[at, :ordinary].sum() - infinite))
 
 
 def _moved_bins(feature: Feature, episode: Episode) -> Cause:
@@ -174,7 +169,7 @@ def _unseen(evidence: Evidence, feature: Feature, now: Floats, then: Floats, lim
     )
     if not (episode := find(evidence, signal, rule, feature.name, limits.unseen_warning)):
         return
-    value = float(rate(episode.now))
+    value, usual_rate = episode.rates
     what = (
         "values far outside the benchmark's range"
         if binning.numeric
@@ -185,7 +180,7 @@ def _unseen(evidence: Evidence, feature: Feature, now: Floats, then: Floats, lim
     if binning.numeric and not feature.sensitive:
         message += _how_far(feature, episode)
     bounds = limits.unseen_warning, limits.unseen_critical
-    evidence.add(episode.candidate(rule, feature.name, bounds, message, value, float(rate(episode.then))))
+    evidence.add(episode.candidate(rule, feature.name, bounds, message, value, usual_rate))
 
 
 def _new_names(feature: Feature, span: Span) -> str:
@@ -203,31 +198,20 @@ def _new_names(feature: Feature, span: Span) -> str:
 
 def _how_far(feature: Feature, episode: Episode) -> str:
     binning, sums = feature.binning, _within(feature, episode.stretch)
-    if (means := _means(feature, episode)) and means[0] * means[1] > 0 and rate(episode.now) > 0.5:
+    if (means := _means(feature, episode)) and means[0] * means[1] > 0 and episode.rates[0] > 0.5:
         power = np.log10(means[1] / means[0])
         if abs(power) > 0.8 and abs(power - round(power)) < 0.15:
             return (
                 f" Its mean went from {number(means[0])} to {number(means[1])}, as if its units had changed."
             )
-    if (
-        sums.tallies[Tally.UNSEEN, 0] * ratio(sums.totals[Total.ROWS, 0], sums.totals[Total.WEIGHT, 0])
-        < FEWEST_TO_SHOW
-    ):
+    far_rows = sums.tallies[Tally.UNSEEN, 0] * ratio(sums.totals[Total.ROWS, 0], sums.totals[Total.WEIGHT, 0])
+    known_rows = feature.then.rows[0, : binning.ordinary].sum()
+    if min(far_rows, known_rows) < FEWEST_TO_SHOW or binning.low is None or binning.high is None:
         return ""
-    low, high = sums.extremes[0, 0], -sums.extremes[1, 0]
-    ends = [
-        number(end)
-        for end, far in ((low, low < binning.far_limits[0]), (high, high > binning.far_limits[1]))
-        if far
-    ]
-    if (
-        feature.then.rows[0, : binning.ordinary].sum() < FEWEST_TO_SHOW
-        or binning.low is None
-        or binning.high is None
-    ):
-        return ""
+    (lowest, highest), low, high = binning.far_limits, sums.extremes[0, 0], -sums.extremes[1, 0]
+    ends = [number(end) for end, far in ((low, low < lowest), (high, high > highest)) if far]
     usual = f"the benchmark runs from {number(binning.low)} to {number(binning.high)}"
-    return f" They reach {listed(ends)}; {usual}."
+    return f" They reach {listed(ends)}; {usual}." if ends else ""
 
 
 def _single_values(feature: Feature, sums: FeatureSums, size: int) -> tuple[Floats, Floats]:
@@ -242,6 +226,32 @@ def _single_values(feature: Feature, sums: FeatureSums, size: int) -> tuple[Floa
     return np.where(alone, rows.argmax(1), np.nan), present
 
 
+def _chance_of_streak(feature: Feature, value: float, rows: float) -> tuple[float, float]:
+    """The p-value of so many rows in a row holding a value, and that value's share of the benchmark."""
+    binning, then = feature.binning, feature.then
+    usual = then.effective[0, : binning.ordinary]
+    if binning.numeric:
+        # One number is no more frequent than its bin, nor than the most frequent number.
+        top_share = ratio(then.tallies[Tally.TOP, 0], then.weights[0, : binning.ordinary].sum())
+        own_bin = usual[np.searchsorted(binning.edges, value, "right")]
+        held = min(own_bin, max(float(top_share), TOP_SHARE) * usual.sum())
+    else:
+        held = usual[int(value)]
+    repeats = np.array(rows - 1)
+    return float(fisher(repeats, repeats, held, usual.sum())), float(held / usual.sum())
+
+
+def _longest_habit(feature: Feature) -> int:
+    """The most days for which the benchmark itself was stuck, as an interest rate is."""
+    values, rows = _single_values(feature, feature.benchmark("day"), len(feature.comparison.benchmark.days))
+    lengths = [
+        stop - first
+        for first, stop in stuck_runs(values, rows)
+        if is_habit(_chance_of_streak(feature, values[first], rows[first:stop].sum())[0])
+    ]
+    return max(lengths, default=0)
+
+
 def _stuck(evidence: Evidence, feature: Feature) -> None:
     binning, days = feature.binning, feature.comparison.current.days
     bar = evidence.bar("stuck", feature.name, _STUCK_WARNING)
@@ -249,36 +259,17 @@ def _stuck(evidence: Evidence, feature: Feature) -> None:
     usual = feature.then.effective[0, : binning.ordinary]
     if not (runs := stuck_runs(values, rows)) or usual.max() == usual.sum():
         return
-
-    def judged(value: float, streak: float) -> tuple[float, float]:
-        at = int(np.searchsorted(binning.edges, value, "right") if binning.numeric else value)
-        top = feature.then.tallies[Tally.TOP, 0] * ratio(
-            usual.sum(), feature.then.weights[0, : binning.ordinary].sum()
-        )
-        held = min(usual[at], max(top, TOP_SHARE * usual.sum())) if binning.numeric else usual[at]
-        return float(fisher(np.array(streak - 1), np.array(streak - 1), held, usual.sum())), float(
-            held / usual.sum()
-        )
-
     first, stop = runs[-1] if runs[-1][1] == len(rows) else max(runs, key=lambda run: rows[slice(*run)].sum())
-    p_value, share = judged(values[first], rows[first:stop].sum())
-    before, rows_before = _single_values(
-        feature, feature.benchmark("day"), len(feature.comparison.benchmark.days)
-    )
-    habits = [
-        b - a
-        for a, b in stuck_runs(before, rows_before)
-        if is_habit(judged(before[a], rows_before[a:b].sum())[0])
-    ]
-    if p_value * len(rows) > CLEARING_P or 1 - share < bar or stop - first <= 2 * max(habits, default=0):
+    p_value, share = _chance_of_streak(feature, values[first], rows[first:stop].sum())
+    p_value *= len(rows)
+    if p_value > CLEARING_P or 1 - share < bar or stop - first <= 2 * _longest_habit(feature):
         return
     stretch = Stretch(0, days, first, min(stop, len(days)))
     value = number(values[first]) if binning.numeric else quoted(feature.labels[int(values[first])])
     message = f"{feature.name} {'is' if stretch.ongoing else 'was'} stuck on "
     message += f"{'one value' if feature.sensitive else value}{stretch.phrase(feature.comparison)}."
-    severity, threshold = grade(1 - share, _STUCK_WARNING, _STUCK_CRITICAL)
-    found = Candidate("stuck", feature.name, severity, message, 1.0, share, threshold, p_value * len(rows))
-    evidence.add(stretch.placed(found, feature.comparison))
+    found = Candidate("stuck", feature.name, message, 1.0, share, p_value)
+    evidence.add(stretch.placed(found.graded(1 - share, _STUCK_WARNING, _STUCK_CRITICAL), feature.comparison))
 
 
 def _vanished(evidence: Evidence, feature: Feature, limits: Thresholds) -> None:
@@ -286,12 +277,13 @@ def _vanished(evidence: Evidence, feature: Feature, limits: Thresholds) -> None:
     bar = evidence.bar("vanished_category", feature.name, limits.unseen_warning)
     now = _timeline(feature).effective[: max(len(days), 1), :size]
     usual, named = feature.then.effective[0, :size], np.arange(size) < size - 1
-    if not (result := vanished(now, feature.benchmark("day").effective[:, :size], usual, named, days, bar)):
+    then = feature.benchmark("day").effective[:, :size]
+    if not (result := vanished(now, then, usual, named, feature.comparison, bar)):
         return
     gone, p_value, stretch = result
     share = float(usual[gone].sum() / usual.sum())
     message = f"{feature.name} has had no row with {listed([quoted(feature.labels[at]) for at in gone], 3)}"
     message += f"{stretch.phrase(feature.comparison)}, against {percent(share)} of the benchmark's."
-    severity, threshold = grade(share, limits.unseen_warning, limits.unseen_critical)
-    found = Candidate("vanished_category", feature.name, severity, message, 0.0, share, threshold, p_value)
+    found = Candidate("vanished_category", feature.name, message, 0.0, share, p_value)
+    found.graded(share, limits.unseen_warning, limits.unseen_critical)
     evidence.add(stretch.placed(found, feature.comparison))

@@ -5,19 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Floats, Ints, Mask, ratio, run_starts
-from ..periods import Span, period_numbers, period_span, to_date, weekday
-from ..settings import Grain
-from ..statistics import t_tails
-from .episodes import best_run
-from .evidence import CLEARING_P, Candidate, Evidence, grade
-from .wording import counted, number, when
+from ..arrays import Floats, Ints, Mask, run_starts
+from ..periods import Span, day_number, period_numbers, period_span, to_date, weekday
+from ..settings import Grain, Job
+from .evidence import CLEARING_P, CONVINCING, Candidate, Evidence
+from .volume import VOLUME_WARNING, Volume
+from .wording import counted
 
 _GAPS: dict[Grain, int] = {"quarter": 85, "month": 27, "week": 6, "day": 0}  # the least median gap of each
-_LEVEL_TICKS, _FEWEST_LEVEL_TICKS = 28, 5
-_WIDTHS = (1, 3, 7, 14)
-# A true halving or doubling must pass in spite of sampling noise, so the bar is a little nearer.
-_VOLUME_WARNING, _VOLUME_CRITICAL = 1.75, 4.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +30,7 @@ class Series:
         last = (
             numbers[-1] if until is None else max(numbers[-1], period_numbers(np.array(until + 1), unit) - 1)
         )
-        ticks = np.arange(numbers[0], last + 1)
+        ticks = np.arange(numbers[0], int(last) + 1)
         return cls(unit, ticks, np.bincount(numbers - numbers[0], rows, len(ticks)).astype(np.float64))
 
     @property
@@ -47,10 +42,9 @@ class Series:
         return period_span(int(self.ticks[at]), self.unit).first
 
 
-def examine_rhythm(
-    evidence: Evidence, now: tuple[Ints, Floats], then: tuple[Ints, Floats], window: Span, due: int | None
-) -> None:
-    """`now` and `then` are each sample's days with rows, and those rows. Data is due up to `due`."""
+def examine_rhythm(evidence: Evidence, now: tuple[Ints, Floats], then: tuple[Ints, Floats], job: Job) -> None:
+    """`now` and `then` are each sample's days with rows, and those rows."""
+    window, due = Span.of(job.window), _due(job)
     # A benchmark of few dates, or one that was sampled thinly, says little about the rhythm of a feed.
     knows = len(then[0]) >= 14 or (len(then[0]) >= 3 and np.median(np.diff(then[0])) >= _GAPS["week"])
     teacher = then if knows else now
@@ -64,16 +58,40 @@ def examine_rhythm(
     level = float(np.median(series.rows[busy] / expected[busy])) if busy.any() else 0.0
     spread = max(_spread(each, pattern) for each in (habit, series))
     _absent(evidence, series, expected * level, absence[series.kinds], spread)
-    _volume(evidence, series, expected, spread, _usual_swing(habit, pattern) if knows else 0.0)
+    # An extract may begin, or for longer ticks end, part of the way through one.
+    whole = np.flatnonzero(busy)[1 : None if unit == "day" else -1]
+    evidence.judge_volume = Volume(
+        unit,
+        job.analysis.grain,
+        np.array([series.first_day(at) for at in whole]),
+        series.rows[whole],
+        expected[whole],
+        spread,
+        _usual_swing(habit, pattern) if knows else 0.0,
+        np.log(evidence.bar("volume", None, VOLUME_WARNING)),
+    ).judge
     if due is not None and window.first > Span().first + 1 and now[0][0] - window.first > max(gap, 3):
-        message = (
-            f"The window starts on {to_date(window.first)}, but its first row is of {to_date(now[0][0])}."
-        )
-        if now[0][0] - window.first > (due - window.first) / 2:
-            message += " If the data really starts then, set not_before."
-            evidence.add(Candidate("late_start", None, "warning", message, since=to_date(window.first)))
-        else:
-            evidence.notes.append(message)
+        _late_start(evidence, window.first, now[0][0], due)
+
+
+def _due(job: Job) -> int | None:
+    """The last day that should have rows by now."""
+    if not job.window.end:
+        return None
+    return (
+        min(day_number(job.window.end), day_number(job.as_of) - 1)
+        if job.as_of
+        else day_number(job.window.end)
+    )
+
+
+def _late_start(evidence: Evidence, start: int, first_row: int, due: int) -> None:
+    message = f"The window starts on {to_date(start)}, but its first row is of {to_date(first_row)}."
+    if first_row - start > (due - start) / 2:
+        message += " If the data really starts then, set not_before."
+        evidence.add(Candidate("late_start", None, message, since=to_date(start)))
+    else:
+        evidence.notes.append(message)
 
 
 def _pattern(habit: Series, learn_absence: bool) -> tuple[Floats, Floats]:
@@ -130,95 +148,15 @@ def _absent(evidence: Evidence, series: Series, expected: Floats, absence: Float
     if gaps[-1][2] == len(empty):
         p_value, first, stop = gaps.pop()
         since = to_date(series.first_day(working[first]))
-        message = (
-            f"No data has arrived since {since}: {counted(stop - first, series.unit)} that should have rows."
-        )
-        severity, threshold = grade(stop - first, 1, 2)
-        evidence.add(
-            Candidate(
-                "data_stopped",
-                None,
-                severity,
-                message,
-                stop - first,
-                None,
-                threshold,
-                p_value,
-                since,
-                "latest",
-            )
-        )
+        late = stop - first
+        message = f"No data has arrived since {since}: {counted(late, series.unit)} that should have rows."
+        found = Candidate("data_stopped", None, message, late, None, p_value, since, period="latest")
+        evidence.add(found.graded(late, 1, 2))
     least = min((gap[0] for gap in gaps), default=1.0)
     if least <= CLEARING_P:
-        lost = np.concatenate([working[a:b] for p, a, b in gaps if p <= max(least, 1e-4)])
-        first, last = series.first_day(lost[0]), series.first_day(lost[-1])
-        dates = f": {to_date(first)}" if len(lost) == 1 else f", between {to_date(first)} and {to_date(last)}"
+        lost = np.concatenate([working[a:b] for p, a, b in gaps if p <= max(least, CONVINCING)])
+        since, until = (to_date(series.first_day(at)) for at in lost[[0, -1]])
+        dates = f": {since}" if len(lost) == 1 else f", between {since} and {until}"
         message = f"No data arrived for {counted(len(lost), series.unit)} that should have rows{dates}."
-        severity, threshold = grade(len(lost), 1, 3)
-        evidence.add(
-            Candidate(
-                "days_absent", None, severity, message, len(lost), None, threshold, least, to_date(first)
-            )
-        )
-
-
-def _volume(evidence: Evidence, series: Series, pattern: Floats, spread: float, swing: float) -> None:
-    bar = np.log(evidence.bar("volume", None, _VOLUME_WARNING))
-    # An extract may begin, or for longer ticks end, part of the way through one.
-    busy = np.flatnonzero((series.rows > 0) & (pattern > 0))[1 : None if series.unit == "day" else -1]
-    if len(busy) <= _FEWEST_LEVEL_TICKS:
-        return
-    rows, pattern = series.rows[busy], pattern[busy]
-    adjusted = rows / pattern
-    reach = [max(at, _FEWEST_LEVEL_TICKS) for at in range(len(busy))]
-    levels = np.array([np.median(adjusted[max(end - _LEVEL_TICKS, 0) : end]) for end in reach])
-    found = []
-    for width in (width for width in _WIDTHS if width <= len(busy)):
-        seen, usual = (np.convolve(each, np.ones(width), "valid") for each in (rows, pattern))
-        usual = usual * levels[: len(usual)]
-        change = np.log(ratio(seen, usual))
-        deviance = 2 * (seen * change - seen + usual)
-        known = np.minimum(reach, _LEVEL_TICKS)[: len(usual)]
-        # A median of so many ticks is itself uncertain.
-        variance = (1 / deviance + spread**2 / width / change**2) * (1 + 1.6 * width / known)
-        p_values = t_tails(variance**-0.5, 40) * len(usual) * len(_WIDTHS)
-        matters = np.abs(change) >= max(bar, 1.15 * swing * (width <= 3 and spread < swing / 3))
-        outage = (np.abs(change) >= np.log(_VOLUME_CRITICAL)) & (np.abs(change) > 1.5 * swing)
-        p_values = np.where(outage, np.minimum(p_values, np.exp(-deviance / 4) * len(usual)), p_values)
-        found += [
-            (float(p_values[at]), int(at), width) for at in np.flatnonzero(matters & (p_values <= CLEARING_P))
-        ]
-    if found:
-        p_value, at, width = min(found)
-        _report_volume(evidence, series, busy, adjusted / levels[at], slice(at, at + width), p_value)
-
-
-def _report_volume(
-    evidence: Evidence, series: Series, busy: Ints, ratios: Floats, seed: slice, p_value: float
-) -> None:
-    change = float(np.log(ratios[seed].mean()))
-    for _ in range(2):
-        gains = (np.log(ratios) - change / 2) * np.sign(change)
-        gains[: max(seed.start - 3, 0)] = -abs(change)  # the level was measured on these
-        start, stop = best_run(gains, doubt=0)
-        change = float(np.log(ratios[start:stop].mean()))
-    now = series.rows[busy[start:stop]].mean()
-    first, last = series.first_day(busy[start]), series.first_day(busy[stop - 1])
-    message = f"Volume {'rose' if change > 0 else 'fell'} to {number(round(now))} rows a {series.unit}"
-    message += f"{when(first, last, stop == len(busy))}, from about {number(round(now / np.exp(change)))}."
-    severity, threshold = grade(float(np.exp(abs(change))), _VOLUME_WARNING, _VOLUME_CRITICAL)
-    period = "latest" if stop == len(busy) else "all"
-    evidence.add(
-        Candidate(
-            "volume",
-            None,
-            severity,
-            message,
-            float(np.exp(change)),
-            1.0,
-            threshold,
-            p_value,
-            to_date(first),
-            period,
-        )
-    )
+        found = Candidate("days_absent", None, message, len(lost), None, least, since)
+        evidence.add(found.graded(len(lost), 1, 3))

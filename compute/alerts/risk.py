@@ -7,14 +7,15 @@ import numpy as np
 from .. import measures
 from ..arrays import Floats, Ints, Mask, ratio
 from ..counts import Total, effective_scale
+from ..measures import FEWEST_TO_JUDGE
 from ..outcomes import Outcome
 from ..performance import Performance
-from ..statistics import chi_square_tail, g_statistic, normal_tail
+from ..statistics import chi_square_tail, fisher, g_statistic, normal_tail
 from ..tallies import Comparison, Feature, Side
 from .episodes import Stretch, best_run, find
-from .evidence import CLEARING_P, Candidate, Evidence, grade
+from .evidence import CLEARING_P, CONVINCING, Candidate, Evidence
 from .signals import Rate, RelativeRate, RisingRate, Signal, rate
-from .wording import percent
+from .wording import counted, percent
 
 _FEWEST_OF_A_CLASS = 10
 # With no maturity set, the last days count as still ripening while fewer labels than this are in.
@@ -24,7 +25,7 @@ _EXPOSURE = 20
 
 
 def _classes(side: Side, hits: Mask, others: Mask) -> Floats:
-    return np.array([hits, others]) * side.totals[Total.WEIGHT]
+    return np.asarray(np.array([hits, others]) * side.totals[Total.WEIGHT])
 
 
 def _same_age(comparison: Comparison) -> bool:
@@ -53,20 +54,38 @@ def examine_outcomes(evidence: Evidence, comparison: Comparison) -> None:
     now, then = (_classes(side, side.is_bad, side.is_good) for side in sides)
     signal = RelativeRate(comparison, now, then, on_risk_days=True)
     if not _same_age(comparison):
-        if rate(signal.slices[0]) < rate(signal.lanes[0]) * (1 - limits.bad_rate_warning / 2):
-            evidence.notes.append(
-                f"The bad rate is {percent(float(rate(signal.slices[0])))} against the benchmark's "
-                f"{percent(float(rate(signal.lanes[0])))}, but these loans are younger and have had less "
-                "time to go bad, so the two cannot be compared. With bad_date and horizon_days, both would "
-                "be judged over the same time on book."
-            )
         signal.direction = 1
+        _younger_loans(evidence, signal)
     _rate(evidence, signal, "bad_rate", "The bad rate", (limits.bad_rate_warning, limits.bad_rate_critical))
+
+
+def _younger_loans(evidence: Evidence, signal: Signal) -> None:
+    """A lower bad rate is only noted, unless no ripe loan at all is bad: then the labels are in doubt."""
+    comparison, now, then = signal.comparison, signal.slices[0], signal.lanes[0]
+    side, limits = comparison.current, comparison.job.alerts
+    labelled = side.total(side.risk, side.is_known)[Total.ROWS, 0]
+    if labelled < FEWEST_TO_JUDGE or not rate(now) < rate(then) * (1 - limits.bad_rate_warning / 2):
+        return
+    usual = float(rate(then))
+    p_value = float(fisher(now[0], now.sum(), then[0], then.sum()))
+    if not now[0] and comparison.job.columns.maturity_days and p_value < CONVINCING:
+        message = (
+            f"None of the {counted(labelled, 'ripe loan')} is bad, against {percent(usual)} in the "
+            "benchmark. Bad outcomes may not be arriving, or maturity_days may be too short."
+        )
+        found = Candidate("bad_rate", None, message, 0.0, usual, p_value, threshold=limits.bad_rate_warning)
+        evidence.add(Stretch(0, side.risk_days, 0, len(side.risk_days)).placed(found, comparison))
+    else:
+        evidence.notes.append(
+            f"The bad rate is {percent(float(rate(now)))} against the benchmark's {percent(usual)}, but "
+            "these loans are younger and have had less time to go bad, so the two cannot be compared. With "
+            "bad_date and horizon_days, both would be judged over the same time on book."
+        )
 
 
 def _rate(evidence: Evidence, signal: Signal, rule: str, subject: str, bounds: tuple[float, float]) -> None:
     if episode := find(evidence, signal, rule, None, bounds[0]):
-        value, usual = float(rate(episode.now)), float(rate(episode.then))
+        value, usual = episode.rates
         message = f"{subject} {'is' if episode.stretch.ongoing else 'was'} {percent(value)}{episode.phrase}, "
         message += f"against {percent(usual)} in the benchmark."
         evidence.add(episode.candidate(rule, None, bounds, message, value, usual))
@@ -81,7 +100,7 @@ def _coverage(evidence: Evidence, comparison: Comparison) -> None:
         now *= side.cells.day <= days[labelled[-1]] if len(labelled) else now[1].any() and not len(days)
     signal = RisingRate(comparison, now, then, on_risk_days=True)
     if episode := find(evidence, signal, "label_coverage", None, limits.coverage_warning):
-        value, usual = 1 - float(rate(episode.now)), 1 - float(rate(episode.then))
+        value, usual = (1 - each for each in episode.rates)
         message = f"{percent(value)} of the rows that should have a label have one{episode.phrase}, "
         message += f"against {percent(usual)} in the benchmark."
         message += "" if waits else " If labels take time to arrive, set maturity_days."
@@ -112,19 +131,14 @@ def examine_risk_order(evidence: Evidence, feature: Feature) -> None:
         value = min(value, auc[at])
         message = f"The risk order of {feature.name} is reversed{stretch.phrase(comparison)}: "
         message += f"its AUC is {value:.2f}, against {usual[at]:.2f} in the benchmark."
-        severity, threshold = grade(0.5 - value, limits.auc_warning, limits.auc_critical)
-        candidate = Candidate(
-            "risk_reversed", feature.name, severity, message, value, usual[at], threshold, p_value
-        )
+        candidate = Candidate("risk_reversed", feature.name, message, value, usual[at], p_value)
+        candidate.graded(0.5 - value, limits.auc_warning, limits.auc_critical)
         evidence.add(stretch.placed(candidate, comparison))
 
 
 def examine_score(evidence: Evidence, performance: Performance) -> None:
-    feature, comparison, limits = (
-        performance.feature,
-        performance.comparison,
-        performance.comparison.job.alerts,
-    )
+    feature, comparison = performance.feature, performance.comparison
+    limits = comparison.job.alerts
     if comparison.current.risk_status[0] != "ok":
         return
     if performance.kind != "points":
@@ -147,10 +161,8 @@ def examine_score(evidence: Evidence, performance: Performance) -> None:
         value = value if usual[at] - value >= bar else now.auc[at]
         message = f"The AUC of {feature.name} is {value:.3f}{stretch.phrase(comparison)}, "
         message += f"against {usual[at]:.3f} in the benchmark."
-        severity, threshold = grade(usual[at] - value, limits.auc_warning, limits.auc_critical)
-        candidate = Candidate(
-            "score_auc", feature.name, severity, message, value, usual[at], threshold, p_value
-        )
+        candidate = Candidate("score_auc", feature.name, message, value, usual[at], p_value)
+        candidate.graded(usual[at] - value, limits.auc_warning, limits.auc_critical)
         evidence.add(stretch.placed(candidate, comparison))
 
 
@@ -162,7 +174,7 @@ def _weakest(
     p_values = np.where(judged & (fall >= bar), 2 * normal_tail(fall / np.sqrt(variance)) * judged.sum(), 1)
     if not (least := float(np.nanmin(p_values))) <= CLEARING_P:
         return None
-    sure = np.flatnonzero(p_values <= max(least, 1e-4))
+    sure = np.flatnonzero(p_values <= max(least, CONVINCING))
     return int(min(sure, key=lambda at: (comparison.slices.lane[at] > 0, p_values[at]))), least
 
 
@@ -189,11 +201,8 @@ def _weak_days(
 
 def _calibration(evidence: Evidence, performance: Performance) -> None:
     """Bads against the score's prediction. An offset that the benchmark has too is noted, not alerted."""
-    comparison, name, limits = (
-        performance.comparison,
-        performance.feature.name,
-        performance.comparison.job.alerts,
-    )
+    comparison, name = performance.comparison, performance.feature.name
+    limits = comparison.job.alerts
     now, then = (performance.calibration_cells(each) for each in (performance.now, performance.then))
     if not then[0].any():  # with no labels in the benchmark, the score is held to its word
         expected = performance.then.by_cell(performance.predicted(performance.then)) * 1e3
@@ -202,16 +211,15 @@ def _calibration(evidence: Evidence, performance: Performance) -> None:
     signal = RelativeRate(comparison, classes[0], classes[1], on_risk_days=True)
     signal.direction = 0 if _same_age(comparison) else 1
     if episode := find(evidence, signal, "calibration", name, limits.calibration_warning):
-        value, usual = (_EXPOSURE * float(rate(each)) for each in (episode.now, episode.then))
+        value, usual = (_EXPOSURE * each for each in episode.rates)
         if (value - 1) * np.sign(value - usual) >= limits.calibration_warning * 0.8:
             message = f"There are {value:.2f} times as many bads as {name} predicts{episode.phrase}, "
             message += f"against {usual:.2f} in the benchmark."
             bounds = limits.calibration_warning, limits.calibration_critical
             evidence.add(episode.candidate("calibration", name, bounds, message, value, usual))
-    elif (
-        abs((usual := _EXPOSURE * float(rate(signal.lanes[0]))) - 1) >= limits.calibration_critical
-        and signal.lanes[0, 0] >= 100
-    ):
+        return
+    usual, enough_bads = _EXPOSURE * float(rate(signal.lanes[0])), signal.lanes[0, 0] >= 100
+    if enough_bads and abs(usual - 1) >= limits.calibration_critical:
         evidence.notes.append(
             f"Already in the benchmark there are {usual:.2f} times as many bads as {name} predicts."
         )

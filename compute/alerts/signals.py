@@ -12,12 +12,13 @@ from ..measures import FEWEST_TO_JUDGE, FEWEST_TO_SHOW
 from ..periods import Span, weekday
 from ..slices import Grouping
 from ..statistics import chi_square_tail, fisher, g_statistic, t_tails
-from ..tallies import Comparison, Side
+from ..tallies import Comparison, Feature, Side
 
 _FEWEST_DAYS_FOR_HABITS = 5
 _FEWEST_DEGREES = 20  # with fewer, the t tail of a short benchmark would excuse anything
 _STORM_SPREADS = 4
 _MOST_STORMS = 0.12  # a larger share of odd days is a habit, such as weekends
+_LONG_TAIL, _RARE_ROWS = 5, 2  # categories seen once that make a long tail; most rows of a rare one
 _OUTAGE_PSI = 1.0
 _OUTAGE_RATE_CHANGE = 0.5
 
@@ -28,18 +29,19 @@ class Signal(ABC):
     fewest_rows: int
     tests_each_day = False
     by_segment = True
+    weighted = True  # or else it counts rows, whatever they weigh
 
     def __init__(self, comparison: Comparison, now: Floats, then: Floats, on_risk_days: bool = False) -> None:
         self.comparison, self.on_risk_days = comparison, on_risk_days
         self._cells = {comparison.current: now, comparison.benchmark: then}
-        current, benchmark = comparison.current, comparison.benchmark
+        self.sides = current, benchmark = comparison.current, comparison.benchmark
         self.days = current.risk_days if on_risk_days else current.days
         self.slices = self.counts(current, current.risk if on_risk_days else current.drift)
         self.lanes = self.counts(benchmark, benchmark.drift)
 
     def counts(self, side: Side, grouping: Grouping, effective: bool = True) -> Floats:
         weights = np.maximum(grouping.sum(self._cells[side]).T, 0)
-        if effective and side.layout.weighted:
+        if effective and self.weighted and side.layout.weighted:
             weights *= effective_scale(side.total(grouping))[:, None]
         return weights
 
@@ -76,11 +78,10 @@ class Drift(Signal):
 
     fewest_rows = FEWEST_TO_JUDGE
 
-    def __init__(
-        self, comparison: Comparison, now: Floats, then: Floats, with_missing: bool, critical: float
-    ):
-        self.with_missing, self.critical = with_missing, critical
-        super().__init__(comparison, now, then)
+    def __init__(self, feature: Feature, now: Floats, then: Floats, critical: float) -> None:
+        used = feature.in_psi
+        self.feature, self.with_missing, self.critical = feature, bool(used[-1]), critical
+        super().__init__(feature.comparison, now[used], then[used])
 
     def tested(self, counts: Floats) -> Floats:
         return counts[..., :-1] if self.with_missing else counts
@@ -93,7 +94,7 @@ class Drift(Signal):
 
     def judge(self, now: Floats, lanes: Ints, spans: list[Span], days: Ints, bar: float) -> Floats:
         effect = self.effect(now, self.lanes[lanes])
-        now, then = self.tested(now), self.tested(self.lanes[lanes])
+        now, then = self._pool_long_tail(self.tested(now), self.tested(self.lanes[lanes]))
         statistic, freedom = g_statistic(now, then)
         plain = chi_square_tail(statistic, freedom)
         if not (plain < 0.05).any() or not any(self._habit):
@@ -111,6 +112,27 @@ class Drift(Signal):
         lasting = np.array([span.last - span.first >= 6 for span in spans]) & (len(self.days) > 3)
         whole = (days == len(self.days)) & (lanes == 0)
         return np.where(lasting & (effect >= np.where(whole, self.critical, _OUTAGE_PSI)), plain, widened)
+
+    def _pool_long_tail(self, now: Floats, then: Floats) -> tuple[Floats, Floats]:
+        """Of many rare categories, those that the benchmark happened to draw got the bins.
+
+        Any other sample has fewer of them and more of `other`, so they are tested as part of `other`. By
+        Good and Turing, the benchmark is still short of that class by about its next rarest categories.
+        """
+        binning = self.feature.binning
+        if binning.declared or binning.singletons < _LONG_TAIL:
+            return now, then
+        other = binning.ordinary - 1
+        rows = self.feature.then.rows[0, : binning.ordinary]
+        rare = np.flatnonzero(rows[:other] <= _RARE_ROWS)
+        kept = np.delete(rows[:other], rare)
+        short = min(kept[kept == kept.min(initial=rows.sum())].sum(), binning.singletons) / rows.sum()
+        now, then = now.copy(), then.copy()
+        for counts in (now, then):
+            counts[:, other] += counts[:, rare].sum(1)
+            counts[:, rare] = 0
+        then[:, other] += short * then.sum(1)
+        return now, then
 
     @cached_property
     def _habit(self) -> tuple[float, float]:
@@ -193,6 +215,10 @@ class Rate(Signal):
 
 class RisingRate(Rate):
     direction = 1
+
+
+class RisingRowRate(RisingRate):
+    weighted = False
 
 
 class RelativeRate(Rate):

@@ -3,7 +3,9 @@
 import numpy as np
 
 from ..arrays import Floats, Ints, Mask, ratio, run_starts
+from ..periods import weekday
 from ..statistics import fisher
+from ..tallies import Comparison
 from .episodes import Stretch
 from .evidence import CLEARING_P
 
@@ -13,15 +15,18 @@ _FEWEST_STUCK_ROWS = 10
 
 
 def vanished(
-    now: Floats, then: Floats, usual: Floats, named: Mask, days: Ints, bar: float
+    now: Floats, then: Floats, usual: Floats, named: Mask, comparison: Comparison, bar: float
 ) -> tuple[Ints, float, Stretch] | None:
     """The classes with no row in the last days, given counts [day, class] and the benchmark's totals."""
-    share = ratio(usual, usual.sum())
+    days, share = comparison.current.days, ratio(usual, usual.sum())
     suspects = np.flatnonzero(named & (share >= bar) & (now[-1] == 0))
     found = []
     for at in suspects:
         start = int(np.flatnonzero(np.append(True, now[:, at] > 0))[-1])
-        p_value = float(fisher(np.array(0), now[start:].sum(), usual[at], usual.sum())) * named.sum()
+        # A class may be rarer on some weekdays, as branches are at weekends.
+        alike = then[np.isin(weekday(comparison.benchmark.days), weekday(days[start:]))]
+        alike = alike.sum(0) if len(alike) >= 2 else usual
+        p_value = float(fisher(np.array(0), now[start:].sum(), alike[at], alike.sum())) * named.sum()
         runs = _runs((then[:, at] == 0).astype(float), then[:, at] == 0)
         gaps = [
             stop - first for first, stop in runs if then[first:stop].sum() * share[at] > -np.log(_HABIT_P)

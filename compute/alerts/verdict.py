@@ -13,8 +13,8 @@ from ..measures import FEWEST_TO_JUDGE
 from ..report import table_from_rows
 from ..settings import Job
 from ..statistics import discovery_cutoff
-from .evidence import CLEARING_P, Candidate, Cause, Evidence
-from .states import Row, state_of
+from .evidence import CLEARING_P, Candidate, Cause, Evidence, Row
+from .states import continue_from, state_of
 from .wording import listed
 
 # Rules that can all be one problem with a column's values, the most telling first.
@@ -48,14 +48,18 @@ def conclude(
     before = {(row["rule"], row["feature"]): row for row in previous}
     summary = {row["feature"]: row for row in tables["summary"].iter_rows(named=True)}
     tests = sum(each.tests for each in evidence)
-    found = _discoveries([one for each in evidence for one in each.candidates], tests, job, before)
+    candidates = [one for each in evidence for one in each.candidates]
+    for each in evidence:
+        if each.judge_volume and (volume := each.judge_volume(before.get(("volume", None)))):
+            candidates.append(volume)
+    found = _discoveries(candidates, tests, job, before)
     alerts = _one_for_each_problem(found, before)
     _add_shared_causes(alerts, summary)
     rows = []
     for alert in alerts:
         earlier = before.pop((alert.rule, alert.feature), None)
-        if earlier and earlier["since"] and alert.since and alert.period == "all":
-            alert.since = min(alert.since, earlier["since"])  # its onset has slid out of the window
+        if earlier:
+            continue_from(alert, earlier)
         rows.append(vars(alert) | {"state": state_of(alert, earlier, accepted, job.as_of)})
     cleared = []
     alive = {(alert.rule, alert.feature) for alert in found}
@@ -103,38 +107,32 @@ def _one_for_each_problem(found: list[Candidate], before: Mapping[Any, Row]) -> 
         a.feature: a for a in alerts if a.rule == "missing_rate" and (a.value or 0) < (a.benchmark_value or 0)
     }
     for feature, signs in problems.items():
-        if (
-            signs[-1].rule == "drift"
-            and not _together(signs[0], signs[-1], 2)
-            and signs[0].rule == "out_of_range"
-        ):
-            signs.insert(0, signs.pop())  # the far values are only the tail of a drift that began before them
+        if signs[-1].rule == "drift" and _is_tail_of(signs[0], signs[-1]):
+            signs.insert(0, signs.pop())
         # Gaps that someone has filled show as changed values too.
-        if (gaps := fell.get(feature)) and _together(gaps, signs[0], 2):
-            alerts.remove(gaps)
-            signs.insert(0, gaps)
-        # An open alert keeps its name for as long as it holds, so that nobody is told of it twice.
-        main = next((each for each in signs if (each.rule, feature) in before), signs[0])
-        others = [each for each in signs if each is not main]
-        telling = [
-            each for each in others if each in (signs[0], signs[-1]) or each.rule == "vanished_category"
-        ]
-        main.message = " ".join(
-            [
-                main.message,
-                *(each.aside or each.message for each in telling if not _repeats(each, main)),
-            ]
-        )
-        causes = [
-            cause
-            for each in (main, *others)
-            for cause in each.causes
-            if each is main or cause.cause == "bins"
-        ]
-        main.causes = list({cause.cause: cause for cause in causes}.values())
-        main.severity = min(each.severity for each in signs)  # "critical" sorts first
-        alerts.append(main)
+        filled = [gaps] if (gaps := fell.get(feature)) and _together(gaps, signs[0], 2) else []
+        alerts = [each for each in alerts if each not in filled]
+        alerts.append(_merged([*filled, *signs], [signs[0], signs[-1], *filled], before))
     return alerts
+
+
+def _is_tail_of(sign: Candidate, drift: Candidate) -> bool:
+    """Whether far values are only the edge of a drift that began at another time, or is wider."""
+    narrower = sign.segment != "all" and drift.segment == "all"
+    return sign.rule == "out_of_range" and (narrower or not _together(sign, drift, 2))
+
+
+def _merged(signs: list[Candidate], telling: list[Candidate], before: Mapping[Any, Row]) -> Candidate:
+    """One alert from the signs of one problem, which also says what the telling ones have to add."""
+    # An open alert keeps its name for as long as it holds, so that nobody is told of it twice.
+    main = next((each for each in signs if (each.rule, each.feature) in before), signs[0])
+    for each in (each for each in signs if each is not main):
+        if (each in telling or each.rule == "vanished_category") and not _repeats(each, main):
+            main.message += f" {each.aside or each.message}"
+        main.causes += [cause for cause in each.causes if cause.cause == "bins"]
+    main.severity = min(each.severity for each in signs)  # "critical" sorts first
+    main.nearly_critical = any(each.nearly_critical for each in signs)
+    return main
 
 
 def _repeats(sign: Candidate, main: Candidate) -> bool:
@@ -197,11 +195,9 @@ def _could_be_judged(alert: Row, summary: Mapping[str, Row], labels: pl.DataFram
     unreadable = (
         feature and feature["status"] in ("absent", "retyped") and not alert["rule"].startswith("column")
     )
-    rows = min(
-        own["row_count"] if alert["segment"] != "all" else FEWEST_TO_JUDGE,
-        next(iter(summary.values()))["row_count"],
-    )
-    return not unreadable and rows >= FEWEST_TO_JUDGE
+    if unreadable or (alert["segment"] != "all" and own["row_count"] < FEWEST_TO_JUDGE):
+        return False
+    return bool(next(iter(summary.values()))["row_count"] >= FEWEST_TO_JUDGE)
 
 
 def _rank(alert: Row, feature: Row | None) -> tuple[Any, ...]:

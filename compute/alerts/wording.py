@@ -42,8 +42,6 @@ def when(first: int | None, last: int | None, ongoing: bool, from_the_start: boo
     """A phrase with a leading space, or nothing where the data has no dates."""
     if first is None or last is None:
         return ""
-    if first == last:
-        return f" on {to_date(first)}"
     if not ongoing:
-        return f" from {to_date(first)} to {to_date(last)}"
+        return f" on {to_date(first)}" if first == last else f" from {to_date(first)} to {to_date(last)}"
     return f" since {to_date(first)}{' or earlier' if from_the_start else ''}"
