@@ -87,7 +87,8 @@ class Candidate:
 
     def _fall_back(self) -> str:
         self.how = replace(self.how, from_fallback=True)
-        return self._generate(self.briefing.question + self.note)
+        # Asked the bare question, a small model answers it in prose.
+        return self._generate(f"Write one SQL SELECT for: {self.briefing.question}{self.note}")
 
     def _revise(self) -> None:
         """Retry while there are problems. Only a revision that has fewer is kept."""
