@@ -88,10 +88,11 @@ class Binning:
         if self.size > _MOST_COMPARISONS:
             codes: Array = np.where(np.isnan(numbers), self.size - 1, edges.searchsorted(numbers, "right"))
         else:
-            passed = np.isnan(numbers)
-            codes = passed.view(np.uint8) * np.uint8(self.size - 1)
-            for edge in edges:
-                codes += np.greater_equal(numbers, edge, out=passed).view(np.uint8)
+            # One call for all edges, since each call hands the interpreter's lock to another thread.
+            passed = np.empty((len(edges) + 1, len(numbers)), np.uint8)
+            np.greater_equal(numbers, edges[:, None], out=passed[1:].view(np.bool_))
+            np.multiply(np.isnan(numbers).view(np.uint8), self.size - 1, out=passed[0])
+            codes = np.add.reduce(passed, axis=0, dtype=np.uint8)
         for offset, special in enumerate(specials):
             codes[special] = self.ordinary + offset
         return codes

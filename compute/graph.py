@@ -48,7 +48,7 @@ def batches(binnings: list[Binning], job: Job, cells: int) -> list[Layout]:
     weighted, amounts = job.columns.weight is not None, job.columns.amount is not None
     # Rounded, so that tomorrow's slightly different window finds tonight's batches in the cache.
     sums = _BATCH_BYTES // 8 // 2 ** max(cells, 511).bit_length()
-    widest = min(max(25, len(binnings) // 8), 100)
+    widest = min(max(20, len(binnings) // 8), 100)
     found: list[list[Binning]] = [[]]
     used = 0
     for binning in binnings:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from scipy.sparse import coo_array
 
 from .arrays import Array, Floats, Ints, Mask, positions, run_starts, to_labels
 from .binning import Binning
@@ -27,7 +28,7 @@ from .sample import CHUNK_ROWS, Chunk, Piece, read
 from .settings import Columns
 
 _BANDS_PER_UNIT = 1024
-_ZEROS = np.zeros(CHUNK_ROWS)
+_ZEROS, _ONES = np.zeros(CHUNK_ROWS), np.ones(CHUNK_ROWS)
 
 
 @dataclass(frozen=True)
@@ -72,21 +73,13 @@ class _Cells:
         dense = run * len(Outcome) + outcomes
         rows = np.bincount(dense)
         used = rows.nonzero()[0]
-        self.of_row, self.rows = (np.cumsum(rows > 0) - 1)[dense], rows[used]
-        self.short_of_row = self.of_row.astype(np.uint16)
+        self.of_row, self.rows = (np.cumsum(rows > 0, dtype=np.int32) - 1).take(dense), rows[used]
         self.of_run = run_starts(used // len(Outcome))
         first = (self.starts if self.order is None else self.order[self.starts])[used // len(Outcome)]
         self.keys = cell_keys(days[first], segments[first], used % len(Outcome))
 
     def in_runs(self, values: Array) -> Array:
         return values if self.order is None else values.take(self.order, mode="wrap")  # wrap skips a check
-
-    def slots(self, codes: Array, bins: int) -> Ints:
-        """Each row's place in a matrix of bins × cells."""
-        short = bins * len(self.keys) < 1 << 16  # four times as many fit in a vector instruction
-        slots = np.multiply(codes, len(self.keys), dtype=np.uint16 if short else np.intp, casting="unsafe")
-        slots += self.short_of_row if short else self.of_row
-        return slots.astype(np.intp, copy=False)
 
     def total(self, weights: Array | None, where: Mask | None = None) -> Array:
         if where is None:
@@ -111,13 +104,20 @@ class _Counter:
             totals[Total.AMOUNT] = cells.total(amounts)
 
     def bins(self, sums: FeatureSums, codes: Array, numbers: Floats | None = None) -> None:
-        slots = self.cells.slots(codes, sums.rows.shape[1])
-        layers = [(sums.rows, None), (sums.weights, self.weights), (sums.amounts, self.amounts)]
-        if numbers is not None:
-            layers.append((sums.values, numbers if self.weights is None else numbers * self.weights))
-        for index, (layer, weights) in enumerate(layers):
-            if layer is not None and (weights is not None or not index):
-                layer.T[:] = np.bincount(slots, weights, layer.size).reshape(layer.T.shape)
+        # Making a sparse matrix dense adds up its entries. That is faster than `bincount`, and unlike it
+        # holds the interpreter's lock for no pass over the rows.
+        places = codes.astype(np.int32, copy=False), self.cells.of_row
+        entries = coo_array((_ONES[: len(codes)], places), sums.rows.T.shape)
+        entries.toarray(out=sums.rows.T)
+        values = numbers if numbers is None or self.weights is None else numbers * self.weights
+        for layer, each in (
+            (sums.weights, self.weights),
+            (sums.amounts, self.amounts),
+            (sums.values, values),
+        ):
+            if layer is not None and each is not None:
+                entries.data = each
+                entries.toarray(out=layer.T)
 
     def numbers(self, sums: FeatureSums, binning: Binning, numbers: Floats, codes: Array) -> None:
         cells, tallies, summed = self.cells, sums.tallies, numbers
@@ -208,7 +208,7 @@ def _count_categories(
     labels, index = to_labels(values)
     bins, new = binning.category_codes(labels)
     codes, is_new = (
-        bins.astype(np.min_scalar_type(binning.size)).take(index),
+        bins.astype(np.int32).take(index),
         new[index] if new.any() else None,
     )
     for counter, sums in targets:
