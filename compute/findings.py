@@ -206,6 +206,8 @@ def _history(alerts: list[_Alert], report: Report) -> list[str]:
 def _all_clear(report: Report) -> dict[str, str]:
     summary, rows = report.tables["summary"], report.metadata["rows"]
     size = f"{counted(summary.height, 'feature')} in {counted(rows['current'], 'row')}"
+    if report.tables["alerts"].height:
+        return _aside("Only acknowledged alerts", f"{size} raised no other alert.")
     if not rows["benchmark"]:
         return _aside("There is no benchmark", f"{size} were described; drift was not judged.")
     if rows["benchmark"] < FEWEST_TO_JUDGE:

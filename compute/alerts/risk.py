@@ -17,6 +17,11 @@ from .evidence import CLEARING_P, CONVINCING, Candidate, Evidence
 from .signals import Rate, RelativeRate, RisingRate, Signal, rate
 from .wording import counted, percent
 
+_NOT_ASSESSED = {
+    "unripe": "there are no rows to judge that are old enough to have an outcome",
+    "no_labels": "no row has a label",
+    "no_rows": "there are no rows",
+}
 _FEWEST_OF_A_CLASS = 10
 # With no maturity set, the last days count as still ripening while fewer labels than this are in.
 _STILL_RIPENING = 0.05
@@ -47,9 +52,8 @@ def examine_outcomes(evidence: Evidence, comparison: Comparison) -> None:
     if not (columns.target or columns.bad_date):
         return
     _coverage(evidence, comparison)
-    if (status := comparison.current.risk_status[0]) in ("unripe", "no_labels", "no_rows"):
-        why = "no row is old enough to have an outcome" if status == "unripe" else "no row has a label"
-        evidence.notes.append(f"Performance was not assessed: {why}.")
+    if (status := comparison.current.risk_status[0]) in _NOT_ASSESSED:
+        evidence.notes.append(f"Performance was not assessed: {_NOT_ASSESSED[status]}.")
         return
     now, then = (_classes(side, side.is_bad, side.is_good) for side in sides)
     signal = RelativeRate(comparison, now, then, on_risk_days=True)

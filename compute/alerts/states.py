@@ -19,6 +19,9 @@ def continue_from(alert: Candidate, before: Row) -> None:
         return
     if _is_leaving(alert, before):
         alert.severity = max(alert.severity, before["severity"])  # "warning" sorts last
+        if before["since"] < alert.since:
+            alert.since = before["since"]
+            alert.message += f" Earlier reports date it to {alert.since}."
     # The first night's onset rests on the fewest rows, so the second may still correct it.
     settled = before["state"] != "new"
     later = alert.since - before["since"]
