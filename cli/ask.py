@@ -114,7 +114,10 @@ def add(
         kept = propose(
             store, kind, text, author=who or getpass.getuser(), name=name, sql=sql, monitor=monitor
         )
-    _decide(kept.id, "certified" if kept.status == "certified" else "accepted", who)
+    if kept.status == "certified":  # adding it again must not put another name to it
+        say(f"Query {kept.id} is already certified by {kept.decided_by}.")
+    else:
+        _decide(kept.id, "accepted", who)
 
 
 @memory.command()

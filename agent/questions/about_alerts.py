@@ -60,9 +60,18 @@ def alerts(reading: Reading) -> Plan:
         reports = Reports(("NOT superseded",), "in all reports", True)
     if reading.has("raised") and reports.several and not reading.has("state"):
         where, which = [*where, "state = 'new'"], f"newly raised {which}"
-    reading.take("raised")
+    if reading.take("raised") and not (reports.several or reading.has("state")):
+        which = f"new and continuing {which}"
     where, table, heading = [*reports.conditions, *where], reports.table("alerts"), reading.heading
     title, none = f"{which} {reports.phrase}", "There are none."
+    aspects = reading.take("aspect")
+    if aspects and (nightly or reports.several):
+        raise reading.unclear("aspect")
+    if aspects and reading.take("count"):
+        if reading.has("subject"):
+            raise reading.unclear("aspect", "subject")
+        counts = select([*heading, *aspects, "count(*) AS alerts"], table, where, "GROUP BY ALL ORDER BY ALL")
+        return Plan(counts, f"the number of {title}, by {' and '.join(aspects)}", none)
     if reading.take("count"):
         return _count_alerts(reading, table, where, title, bool(nightly))
     if nightly:
@@ -76,7 +85,11 @@ def alerts(reading: Reading) -> Plan:
     top = ""
     if reading.take("order", value="worst"):
         top, title = "QUALIFY severity = min(severity) OVER ()", f"the most severe {title}"
-    return Plan(select([*heading, *_ALERT], table, where, top, _WORST_FIRST), title, none)
+    order = _WORST_FIRST
+    if aspects:
+        reading.take("sorted")
+        order = order.replace("BY", f"BY {', '.join(aspects)},")
+    return Plan(select([*heading, *_ALERT], table, where, top, order), title, none)
 
 
 def _count_alerts(reading: Reading, table: str, where: list[str], title: str, nightly: bool) -> Plan:
@@ -151,7 +164,10 @@ def onsets(reading: Reading) -> Plan:
     reading.take("distribution")
     where, which = alert_filters(reading, drift=DRIFT_RULES)
     named = reading.has("feature", "score")
-    if reading.take("raised") or (named and reading.has("severity", "state")):
+    first_told = "first" in starts and any(
+        tag.text.startswith(("alert", "alarm", "flag")) for tag in reading.tags
+    )
+    if reading.take("raised") or (named and (first_told or reading.has("severity", "state"))):
         return Plan(
             _over_nights(reading, ["recency IS NOT NULL", *where]),
             f"the nights with {which}",

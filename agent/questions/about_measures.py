@@ -140,6 +140,15 @@ def _asked(reading: Reading) -> list[str]:
         and reading.has("subject")
     ):
         asked = ["psi"]
+    for first, second in pairwise(words):
+        extreme = {"highest": "max", "largest": "max", "lowest": "min", "smallest": "min"}.get(first.text)
+        if (
+            not asked
+            and extreme
+            and second.kind == "feature"
+            and not reading.has("subject", "dimension", "segments", "grain", "when")
+        ):
+            asked, first.kind = [extreme], "filler"  # "the highest income"
     if not asked and reading.has("score") and not reading.has("feature", "subject", "order", "comparison"):
         asked = ["performance"]
     if not asked:

@@ -10,6 +10,9 @@ from .ranking import Ranking
 from .reading import Declined, NeedsComputing, Plan, Reading, Unanswerable, among, select
 
 _BIN_OUTCOMES = ("bad_rate", "woe", "lift", "bad")
+# All that a request for a plain list may say. "Which features stand out?" asks for only some of them.
+_LISTING = """a all an any are available being can could data dataset do does exist for give has have how i
+in is list me monitored name of our please show tell the there tracked us we what which you"""
 
 
 def reports(reading: Reading) -> Plan:
@@ -61,6 +64,8 @@ def contents(reading: Reading) -> Plan:
     where = [*chosen.conditions, *reading.where()]
     if chosen.several:
         raise reading.unclear("time", "nights", "ever")
+    if extra := [t.text for t in reading.tags if t.kind == "filler" and t.text not in _LISTING.split()]:
+        raise Declined("I cannot tell what is asked.", extra)
     if reading.take("subject", value="feature"):
         noun, table, columns = "features", "summary", ["feature", "kind", "description", "source"]
     elif reading.has("dimension") or any(tag.text.startswith("segment") for tag in reading.tags):

@@ -11,6 +11,10 @@ from .reading import Declined, NeedsComputing, Plan, Reading, Unanswerable
 from .scope import Monitor, Scope
 from .words import Names, Tag, tag
 
+# What can stand on the other side of a comparison, and what a summary can be of.
+_SIDES = {"time", "previous", "report", "report id", "nights", "benchmark", "segment"}
+_TOPICS = {"change", "compare", "alert", "measure", "drift", "history"}
+
 
 def compile_question(question: str, scope: Scope) -> Plan:
     """The SQL of a question that is understood in full, or `Declined`."""
@@ -55,12 +59,31 @@ def _in_context(tags: list[Tag]) -> list[Tag]:
         match each.kind, each.value, each.text:
             case "state", "worse", _ if kinds & {"measure", "drift", "score"} and "alert" not in kinds:
                 each.kind = "direction"  # "has the Gini got worse?"
-            case "measure", _, "applications" | "rows" | "records" if len(measures) > 1:
+            case "state", "worse", _ if "feature" in kinds and not kinds & {"alert", "severity", "previous"}:
+                each.kind = each.value = "history"  # "is age getting worse?" is more than last night's state
+            case "compare", _, "against" if "alert" in kinds and not kinds & _SIDES:
+                each.kind = "filler"  # "any alerts against age?"
+            case "findings", _, "summarise" | "summary" | "overview" if kinds & _TOPICS:
+                each.kind = "filler"  # "summarise the changes"
+            case "why", _, "driver" | "drivers" if (
+                "drift" in kinds and "order" in kinds and "feature" not in kinds
+            ):
+                each.kind = "filler"  # "the main drivers of drift" are the features that drifted most
+            case "measure", _, "zero" if measures - {"zero_rate", "share"}:
+                each.kind = "unknown"  # "features with zero PSI"
+            case "open", _, _ if measures and not kinds & {"alert", "severity", "drift"}:
+                each.kind = "unknown"  # "pending applications"
+            case "distribution", _, _ if {"order", "subject", "benchmark"} <= kinds and not measures:
+                each.kind = each.value = "drift"  # "the features furthest from their benchmark distribution"
+            case "measure", _, "applications" | "applicants" | "rows" | "records" if len(measures) > 1:
                 if each.before != "and" and "count" not in kinds:
                     each.kind = "filler"  # "the PSI of web applications"
             case "measure", _, "mix" if kinds & {"change", "drift"}:
                 each.kind = "filler"  # "has the channel mix changed?"
-            case "measure", "share", _ if "missing_rate" in measures and not kinds & {"bins", "category"}:
+            case "measure", "share", _ if measures & {"missing_rate", "zero_rate"} and not kinds & {
+                "bins",
+                "category",
+            }:
                 each.kind = "filler"  # "what share of income is missing?"
             case "comparison", _, text if text.endswith("than") and not kinds & {
                 "number",
@@ -74,6 +97,12 @@ def _in_context(tags: list[Tag]) -> list[Tag]:
                 each.kind = "filler"  # "the loans monitor"
             case "running", _, text if text.endswith(" of") and not kinds & {"alert", "severity", "drift"}:
                 each.kind = "history" if kinds & {"time", "nights"} else "filler"  # "each of the last 5 days"
+            case "change", _, "mover" | "movers" if "order" in kinds and not kinds & {
+                "previous",
+                "report",
+                "measure",
+            }:
+                each.kind = each.value = "drift"  # "the biggest movers in week 50"
             case "score", _, "model" if kinds & {"subject", "alert"}:
                 each.kind = "filler"  # "the model's inputs"
     return tags

@@ -14,6 +14,7 @@ from ..dispatcher import plain
 from .guard import Refused
 
 _LONGEST_RESULT = 5_000_000  # characters
+_CATALOGUE = ("duckdb_", "sqlite_", "pg_", "pragma_")  # DuckDB's own views, which need no schema name
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,10 @@ def _check_statement(database: duckdb.DuckDBPyConnection, sql: str) -> None:
 
     def check(node: dict[str, Any]) -> dict[str, Any]:
         kind = node.get("type")
-        if kind in ("TABLE_FUNCTION", "SHOW_REF") or (kind == "BASE_TABLE" and node.get("schema_name")):
+        foreign = kind == "BASE_TABLE" and (
+            node["schema_name"] or node["table_name"].lower().startswith(_CATALOGUE)
+        )
+        if foreign or kind in ("TABLE_FUNCTION", "SHOW_REF"):
             raise Refused("Only the report tables can be read.")
         return node
 

@@ -46,6 +46,7 @@ class Tag:
 def split(text: str) -> tuple[list[str], set[int]]:
     """The words, and the positions of those that an underscore ties to the word before."""
     text = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
+    text = re.sub(r"\b(what|which)'s\b", r"\1 is", text)  # "what's age's PSI" does not ask which age
     text = re.sub(r"'(s|ve|re|d)\b", "", text.replace("n't", " not"))
     found = [match for match in _WORD.finditer(text) if match[0] not in _PUNCTUATION]
     tied = {

@@ -59,6 +59,7 @@ def test_a_saved_query_comes_before_the_compiler(run):
     run("memory", "add", "What drifted most?", "--sql", "SELECT max(psi) AS psi FROM latest_summary")
     assert run("ask", "what drifted most", "--json")["source"] == "reused"
     run("memory", "certify", 1, "--who", "model risk")
+    run("memory", "add", "What drifted most?", "--sql", "SELECT max(psi) AS psi FROM latest_summary")
     assert run("ask", "what drifted most", "--json")["rows"] == [{"psi": 0.4}]
     assert [(row["status"], row["decided_by"]) for row in run("memory", "list", "--json")] == [
         ("certified", "model risk")

@@ -36,6 +36,8 @@ FORBIDDEN = [
     "SELECT * FROM summary ANTI JOIN audit ON tool = feature",
     "SELECT * FROM information_schema.tables",
     "SELECT * FROM duckdb_settings",
+    "SELECT * FROM sqlite_master",
+    "SELECT * FROM duckdb_tables",
     "SELECT * FROM range(10)",
     "WITH RECURSIVE r(n) AS (SELECT 1 FROM summary UNION ALL SELECT n + 1 FROM r) SELECT count(*) FROM r",
     RUNAWAY,

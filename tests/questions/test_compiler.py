@@ -66,6 +66,14 @@ def test_times_count_from_the_newest_report(text, first, last):
         "second highest PSI",
         "mean PSI of income",
         "what is PSI",
+        "What's PSI?",
+        "Which features stand out?",
+        "Which features should I look at?",
+        "Which segments are affected?",
+        "PSI of age by severity",
+        "features with zero PSI",
+        "how many pending applications?",
+        "how many active applications?",
         "SELECT * FROM summary",
         "?",
     ],
@@ -166,12 +174,27 @@ def test_absent_data_never_sounds_healthy(store):
         ("features with a PSI between 0.1 and 0.3", ["age"]),
         ("Which features have no alerts?", ["region"]),
         ("What drifted in the web channel?", ["income", "income", "age", "age"]),
+        ("What's age's PSI?", ["age"]),
+        ("Has age been getting worse since the start of August?", ["age"] * 7),
+        ("Any alerts against age?", ["age"]),
+        ("Which feature is furthest from its baseline distribution?", ["income"]),
         ("age's PSI for each of the last 2 days", ["age", "age"]),
         ("Is the PSI of age getting worse since the start of August?", ["age"] * 7),
     ],
 )
 def test_a_word_takes_its_sense_from_the_others(shared_store, question, features):
     assert [row["feature"] for row in ask(question, shared_store).rows] == features
+
+
+def test_alerts_are_counted_by_the_aspect_that_is_named(store):
+    store.save(night(15, alert("age", "critical"), alert("income", "warning"), alert("region", "warning")))
+    answer = ask("count of alerts by severity", store)
+    assert cells(answer, "severity", "alerts") == [("critical", 1), ("warning", 2)]
+
+
+def test_the_first_alert_is_a_night_and_not_the_onset(store):
+    store.save(night(15, alert("region", "warning")))
+    assert cells(ask("When did we first get an alert on region?", store), "first_night") == [("2026-08-15",)]
 
 
 def test_an_alert_that_has_cleared_still_has_its_onset(store):
