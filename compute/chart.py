@@ -93,9 +93,9 @@ def _bars(shares: Pairs, middles: range, reach: int) -> str:
     scale = reach / _largest(shares)
     then, now = (
         "".join(
-            f"M{_BARS} {y}h{pair[at] * scale:.1f}"
+            f"M{_BARS} {y}h{share * scale:.1f}"
             for pair, y in zip(shares, middles, strict=True)
-            if pair[at]
+            if (share := pair[at])
         )
         for at in (0, 1)
     )

@@ -137,7 +137,7 @@ def _counted_days(column: str, values: pa.Array, system: str, timezone: str) -> 
         raise InputError(f"Column {column!r} holds numbers too large to be {system} days. Check date_format.")
     days = np.floor(numbers) + (_DAY_ZERO[system].toordinal() - _EPOCH)
     days[written] = _written_days(column, values.filter(written), YEAR_FIRST, timezone)
-    return np.nan_to_num(days, nan=NO_DAY).astype(np.int32)
+    return np.asarray(np.nan_to_num(days, nan=NO_DAY), np.int32)
 
 
 def _written_days(column: str, values: pa.Array, date_format: str, timezone: str) -> NDArray[np.int32]:

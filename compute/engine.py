@@ -8,6 +8,7 @@ from concurrent.futures import CancelledError, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from threading import Event, Thread
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -222,7 +223,7 @@ def _software() -> str:
     """What must agree for steps and their results to mean the same on two machines."""
     python = ".".join(map(str, sys.version_info[:2]))
     return (
-        f"Driftline {code_version()[:12]}, Python {python}, Dask {dask.__version__}, Polars {pl.__version__}"
+        f"Driftline {code_version()[:12]}, Python {python}, Dask {version('dask')}, Polars {pl.__version__}"
     )
 
 

@@ -27,7 +27,8 @@ class Histogram:
 
     def __init__(self, side: Side, direction: int = 1) -> None:
         self.side = side
-        columns = dict.fromkeys(("cell", "bin", "score", "rows", "weight"), np.empty(0, np.intp))
+        names = "cell", "bin", "score", "rows", "weight"
+        columns: dict[str, Array] = dict.fromkeys(names, np.empty(0, np.intp))
         if side.counts.scores is not None:
             columns = {column.name: column.to_numpy() for column in side.counts.scores}
         cell = side.counts.cells.searchsorted(columns["cell"])
@@ -116,7 +117,7 @@ class Performance:
     def calibration_cells(self, histogram: Histogram) -> Floats:
         """By cell, over scored rows with a known label: their weight, that of bads, and predicted bads."""
         values = histogram.weight, histogram.by_outcome[1], self.predicted(histogram)
-        return np.array([histogram.by_cell(each) for each in values]) * histogram.side.is_known
+        return np.array([histogram.by_cell(each) * histogram.side.is_known for each in values])
 
     def tables(self) -> dict[str, pl.DataFrame]:
         comparison, ranking = self.comparison, self.ranking

@@ -178,7 +178,8 @@ def _renames_calendar(numbers: NDArray[np.float64], days: NDArray[np.int32]) -> 
     months = dates.astype("datetime64[M]").astype(np.int64)
     day_of_month = (dates - dates.astype("datetime64[M]")).astype(np.int64)
     values, codes = np.unique(numbers, return_inverse=True)
-    units = [months // 12, months // 3, months // 3 % 4, months, months % 12, (days + 3) // 7, day_of_month]
+    units: list[NDArray[Any]] = [months // 12, months // 3, months // 3 % 4, months, months % 12]
+    units += [(days + 3) // 7, day_of_month]
     return any(
         len(np.unique(unit)) == len(values) == len(np.unique(unit.astype(np.int64) * len(values) + codes))
         for unit in units

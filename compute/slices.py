@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -85,7 +85,7 @@ class Slices:
             latest = latest_span(risk_days if len(risk_days) else days, grain)
             wide.append(("latest", latest_span(days, grain).within(drift), latest.within(risk)))
         segments = range(1, len(lanes.names))
-        each = [Slice(period, 0, *spans) for period, *spans in wide]
+        each = [Slice(period, 0, of_drift, of_risk) for period, of_drift, of_risk in wide]
         for number in np.unique(
             period_numbers(all_days[drift.holds(all_days) | risk.holds(all_days)], grain)
         ):
@@ -94,7 +94,7 @@ class Slices:
             partial = _is_clipped(span, *((drift, days) if fresh else (risk, all_days[risk.holds(all_days)])))
             spans = [span.within(drift) if fresh else NEVER, span.within(risk)]
             each.append(Slice(period_name(span.first, grain), 0, spans[0], spans[1], partial))
-        each += [Slice(period, lane, *spans) for lane in segments for period, *spans in wide]
+        each += [replace(whole, lane=lane) for lane in segments for whole in each[: len(wide)]]
         reported = len(each)
         for lane in range(len(lanes.names)):
             for length in _RECENT_SEGMENT_DAYS if lane else _RECENT_DAYS:

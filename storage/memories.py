@@ -50,13 +50,13 @@ def add_pending(store: "Store", author: str, **content: str | None) -> Memory:
     with store.database.writing("memories") as connection:
         row = connection.execute(memories.select().filter_by(**content)).first()
         new = memories.insert().values(author=author, status="pending", created_at=now(), **content)
-        return Memory(*(row or connection.execute(new.returning(memories)).one()))
+        return Memory(**(row or connection.execute(new.returning(memories)).one())._mapping)
 
 
 def set_status(store: "Store", memory_id: int, status: str, who: str) -> Memory:
     change = memories.update().filter_by(id=memory_id).values(status=status, decided_by=who, decided_at=now())
     with store.database.writing("memories") as connection:
-        return Memory(*connection.execute(change.returning(memories)).one())
+        return Memory(**connection.execute(change.returning(memories)).one()._mapping)
 
 
 def list_memories(store: "Store", *statuses: str) -> list[Memory]:
