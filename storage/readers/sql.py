@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date, timedelta
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +20,8 @@ from .reader import DayRanges
 
 _FETCH_CELLS = 500_000  # each is a Python object until its batch is converted
 _OPEN_END = 100_000  # days from 1970, past any date in a loan book
+# PostgreSQL's types that come in half the time in binary. A `real` would gain digits; a `numeric` is slower.
+_BINARY = {"bool", "int2", "int4", "int8", "float8", "text", "varchar", "date", "timestamp", "timestamptz"}
 
 
 class Query:
@@ -37,10 +40,18 @@ class Query:
             query = (location.query or "").strip().rstrip(";").replace(":", r"\:") + "\n"
             self._rows = sa.text(query).columns().subquery("source")
 
-    @cached_property
+    @property
     def columns(self) -> list[str]:
+        return [name for name, _ in self._header]
+
+    @cached_property
+    def _header(self) -> list[tuple[str, bool]]:
+        """Each column's name, and whether it may be fetched in binary."""
         with self._result(sa.select(sa.text("*")).where(sa.false())) as result:
-            return list(result.keys())
+            if self._engine.driver != "psycopg":
+                return [(name, False) for name in result.keys()]  # noqa: SIM118
+            kinds = [re.sub(r"\(.*\)", "", each.type_display) for each in result.cursor.description]
+            return [(name, kind in _BINARY) for name, kind in zip(result.keys(), kinds, strict=True)]
 
     def holds_dates(self, column: str) -> bool:
         """Whether the database types this column as dates or timestamps."""
@@ -94,12 +105,13 @@ class Query:
         return self._examples[column]
 
     def _stream(self, select: sa.Select[*tuple[Any, ...]], names: Sequence[str]) -> Iterator[pa.Table]:
-        with self._result(select) as result:
+        binary = set(names) <= {name for name, may in self._header if may}
+        with self._result(select, binary) as result:
             for rows in result.partitions(max(1_000, _FETCH_CELLS // len(names))):
                 yield pa.table([_array(cells) for cells in zip(*rows, strict=True)], list(names))
 
     @contextmanager
-    def _result(self, select: sa.Select[*tuple[Any, ...]]) -> Iterator[sa.Result[Any]]:
+    def _result(self, select: sa.Select[*tuple[Any, ...]], binary: bool = False) -> Iterator[sa.Result[Any]]:
         try:
             connection = self._engine.connect()
         except sa.exc.DBAPIError as error:
@@ -110,6 +122,8 @@ class Query:
                 options = {"stream_results": True, "max_row_buffer": 50_000, "postgresql_readonly": True}
                 if self._engine.name != "postgresql":
                     del options["postgresql_readonly"]
+                if binary:
+                    sa.event.listen(connection, "before_cursor_execute", _fetch_in_binary)
                 yield connection.execution_options(**options).execute(select.select_from(self._rows))
         except sa.exc.DBAPIError as error:
             kind = ConnectionError if error.connection_invalidated else InputError
@@ -119,6 +133,10 @@ class Query:
         if isinstance(error, sa.exc.DataError):  # its text quotes the cell
             return f"a value does not suit the query ({type(error.orig).__name__})."
         return scrub(str(error.orig).strip().partition("\n")[0], self._variable)
+
+
+def _fetch_in_binary(connection: sa.Connection, cursor: Any, *_: Any) -> None:
+    cursor.format = type(cursor.format).BINARY
 
 
 def _engine(variable: str) -> sa.Engine:
@@ -148,6 +166,11 @@ def _engine(variable: str) -> sa.Engine:
 
 
 def _array(cells: Sequence[Any]) -> pa.Array:
+    first = next((cell for cell in cells if cell is not None), None)
+    if isinstance(first, Decimal) and first.is_finite():
+        # Working out the type takes Arrow ten times as long as converting. It refuses to drop a digit.
+        with suppress(pa.ArrowException, TypeError, ValueError):
+            return pa.array(cells, pa.decimal128(28, max(0, -int(first.as_tuple().exponent))))
     try:
         array = pa.array(cells)
         if not isinstance(array, pa.ExtensionArray):

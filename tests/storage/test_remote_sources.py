@@ -1,3 +1,6 @@
+from datetime import UTC, datetime
+from decimal import Decimal
+
 import polars as pl
 import pytest
 import s3fs
@@ -8,7 +11,9 @@ from support.postgres import database_url, free_port, postgres  # noqa: F401
 from support.s3 import bucket, s3_endpoint  # noqa: F401
 
 from driftline.compute.errors import InputError
+from driftline.storage.readers.sql import Query
 from driftline.storage.snapshots import Snapshots
+from driftline.storage.sources import Source
 
 BOOK = loans(range(80))
 ROLES = {"time": "applied", "target": "bad", "features": ["age", "income", "city"]}
@@ -72,6 +77,25 @@ def test_nights_share_all_but_the_ends_and_see_late_changes(warehouse):
     with warehouse.begin() as connection:
         connection.execute(sa.text("UPDATE loans SET bad = 1"))
     assert rows_of(night(71))["bad"].min() == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "written", "expected"),
+    [
+        ("double precision", ["0.7", "1e-300"], [0.7, 1e-300]),
+        ("real", ["0.7", "2"], [0.7, 2.0]),
+        ("numeric", ["1.5", "2.125"], [Decimal("1.5"), Decimal("2.125")]),
+        ("numeric(40)", ["1", "1e35"], [Decimal(1), Decimal("1e35")]),
+        ("varchar(4)", ["żółć", ""], ["żółć", ""]),
+        ("timestamptz", ["2026-03-01 23:30-02"], [datetime(2026, 3, 2, 1, 30, tzinfo=UTC)]),
+        ("money", ["3"], ["$3.00"]),
+    ],
+)
+def test_postgresql_values_arrive_as_written(postgres, monkeypatch, kind, written, expected):  # noqa: F811
+    monkeypatch.setenv("DWH_URL", postgres.new_database())
+    cells = ", ".join(["NULL", *(f"'{value}'" for value in written)])
+    query = Query(Source(url_env="DWH_URL", query=f"SELECT unnest(ARRAY[{cells}]::{kind}[]) AS x"))
+    assert next(query.batches(["x"]))["x"].to_pylist() == [None, *expected]
 
 
 def test_a_bad_table_is_named(warehouse):
