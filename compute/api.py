@@ -5,13 +5,16 @@ from datetime import date
 from threading import Event
 from typing import Any
 
+import pyarrow as pa
+
 from .acknowledgement import Acknowledgement
+from .arrays import is_number_type
 from .budget import ComputeBudget
 from .engine import Engine
 from .errors import InputError, suggest
 from .job import run_job
 from .report import Report
-from .sample import as_sample
+from .sample import Sample, as_sample
 from .selection import named
 from .settings import Analysis, Columns, Job
 
@@ -55,10 +58,25 @@ def monitor(
     samples = as_sample(current), None if benchmark is None else as_sample(benchmark)
     named([*job.features, *job.alerts.features], (samples[1] or samples[0]).columns, "feature settings")
     return run_job(
-        *samples,
+        *_with_flags_alike(*samples),
         job,
         engine=Engine(cancel=cancel),
         budget=budget,
         previous=previous.tables["alerts"] if previous else None,
         acknowledgements=acknowledgements,
     )
+
+
+def _with_flags_alike(current: Sample, benchmark: Sample | None) -> tuple[Sample, Sample | None]:
+    """Booleans that meet 0 and 1 are read as those: as categories or segments, they would be new values."""
+    if benchmark is None:
+        return current, None
+    flags = {
+        name for each in (current, benchmark) for name, kinds in each.types.items() if pa.bool_() in kinds
+    }
+    mixed = [
+        name
+        for name in flags
+        if any(map(is_number_type, (current.types_of(name) | benchmark.types_of(name)) - {pa.bool_()}))
+    ]
+    return current.with_digits(mixed), benchmark.with_digits(mixed)

@@ -9,8 +9,9 @@ import polars as pl
 
 from .alerts.evidence import LASTING
 from .alerts.verdict import FEATURE_RULES, RISK_RULES
-from .alerts.wording import counted, listed, percent
-from .measures import FEWEST_TO_JUDGE
+from .alerts.wording import listed, percent
+from .legible import counted
+from .overview import not_judged
 from .report import Report, table_from_rows
 
 _MOST_PARAGRAPHS_ON_FEATURES = 6
@@ -208,14 +209,8 @@ def _all_clear(report: Report) -> dict[str, str]:
     size = f"{counted(summary.height, 'feature')} in {counted(rows['current'], 'row')}"
     if report.tables["alerts"].height:
         return _aside("Only acknowledged alerts", f"{size} raised no other alert.")
-    if not rows["benchmark"]:
-        return _aside("There is no benchmark", f"{size} were described; drift was not judged.")
-    if rows["benchmark"] < FEWEST_TO_JUDGE:
-        return _aside("The benchmark is too small", f"{size} raised no alert, which says little.")
-    if (summary["status"] == "too_few_rows").all():
-        return _aside(
-            "Too few rows to judge", f"{size} raised no alert, but so few rows could hide any drift."
-        )
+    if doubt := not_judged(report):
+        return _aside(doubt[0], f"{doubt[1]} It covers {size}.")
     text = f"{size} were compared with {counted(rows['benchmark'], 'benchmark row')}, and no alert is open."
     if (at := summary["psi"].arg_max()) is None:
         return _aside("Nothing needs attention", text)

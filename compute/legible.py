@@ -24,5 +24,5 @@ def format_value(value: Any, *, rate: bool = False, digits: int = 4) -> str:
     return str(value)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"

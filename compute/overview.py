@@ -63,7 +63,7 @@ def verdict(report: Report) -> Verdict:
             counted(counts[level], noun) for level, noun in nouns.items() if counts[level]
         )
         return Verdict(report.status, headline, f"{tally}.{_began(live)}")
-    if doubt := _not_judged(report):
+    if doubt := not_judged(report):
         return Verdict("info", *doubt)
     if alerts.height:  # accepted, but not mended
         return Verdict("info", "No open alerts", f"{tally}.")
@@ -81,7 +81,7 @@ def _began(alerts: pl.DataFrame) -> str:
     return f" Began on {first}." if len(days) == 1 else f" Began between {first} and {days[-1]}."
 
 
-def _not_judged(report: Report) -> tuple[str, str] | None:
+def not_judged(report: Report) -> tuple[str, str] | None:
     """Why having no open alert means little."""
     from .measures import FEWEST_TO_JUDGE  # late, since `driftline show` has no other need of NumPy
 
@@ -91,7 +91,7 @@ def _not_judged(report: Report) -> tuple[str, str] | None:
     if rows.get("current") == 0:
         return "No data arrived", "The window has no rows, so nothing was judged."
     if rows.get("benchmark", FEWEST_TO_JUDGE) < FEWEST_TO_JUDGE:
-        return "Too few rows to judge", "So small a benchmark could hide any drift."
+        return "The benchmark is too small", "So small a benchmark could hide any drift."
     if set(report.table("summary")["status"]) == {"too_few_rows"}:
         return "Too few rows to judge", "So few rows could hide any drift."
     return None

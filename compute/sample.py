@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from glob import glob
 from itertools import accumulate
@@ -45,6 +45,7 @@ class Piece:
     repetitive_text: frozenset[str] = frozenset()  # columns that are cheapest to read as dictionaries
     digest: str | None = None
     footer_key: str | None = None  # set where several pieces share a file, so that its footer is parsed once
+    as_digits: frozenset[str] = frozenset()  # columns whose booleans are read as 0 and 1
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,9 @@ class Sample:
         header = name if name in self.types else match_columns([name], self.types).get(name, name)
         return self.types.get(header, frozenset())
 
+    def with_digits(self, names: Iterable[str]) -> Self:
+        return replace(self, pieces=tuple(replace(each, as_digits=frozenset(names)) for each in self.pieces))
+
     def runs(self, rows: int) -> list[tuple[int, tuple[Piece, ...]]]:
         """The pieces in runs of about so many rows, each with the position of its first row."""
         runs: dict[int, tuple[int, list[Piece]]] = {}
@@ -141,6 +145,9 @@ def read(pieces: Sequence[Piece], names: Sequence[str]) -> Iterator[Chunk]:
         for batch in _batches(piece, names):
             if (cancel := CANCEL.get()) and cancel.is_set():
                 raise Cancelled("The scan was cancelled.")
+            for at, name in enumerate(batch.schema.names) if piece.as_digits else ():
+                if batch.column(at).type == pa.bool_() and match_columns([name], piece.as_digits):
+                    batch = batch.set_column(at, name, batch.column(at).cast(pa.int8()))
             if waiting and (rows + batch.num_rows > CHUNK_ROWS or batch.schema != waiting[0].schema):
                 yield _joined(waiting, rows)
                 waiting, rows = [], 0

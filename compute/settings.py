@@ -173,6 +173,16 @@ class Thresholds(Section):
     unseen_warning: Positive = 0.01
     unseen_critical: Positive = 0.10
 
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        for warning in self.model_fields_set:
+            critical = warning.replace("_warning", "_critical")
+            if critical in self.model_fields_set - {warning} and getattr(self, warning) > getattr(
+                self, critical
+            ):
+                raise ValueError(f"{warning} must not be above {critical}")
+        return self
+
 
 class AlertSettings(Thresholds):
     """The monitor's thresholds, and the features that have their own."""

@@ -80,8 +80,8 @@ class Source(Location):
 
     start: date | None = None
     end: date | None = None
-    last_days: int | None = Field(None, gt=0, le=36_500)
-    offset_days: int = Field(0, ge=0, le=36_500)
+    last_days: int | None = Field(None, gt=0, le=36_500, strict=True)
+    offset_days: int = Field(0, ge=0, le=36_500, strict=True)
     not_before: date | None = None
     where: str | None = None
     allow_overlap: bool = False

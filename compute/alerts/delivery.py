@@ -5,6 +5,7 @@ import numpy as np
 from ..arrays import Floats, Ints, ratio
 from ..counts import Total, effective_scale
 from ..dates import NO_DAY
+from ..legible import counted
 from ..measures import FEWEST_TO_JUDGE
 from ..outcomes import Outcome
 from ..periods import Span, to_date
@@ -15,7 +16,7 @@ from .evidence import Candidate, Evidence
 from .rhythm import examine_rhythm
 from .signals import RisingRate, RisingRowRate
 from .streaks import vanished
-from .wording import counted, listed, percent
+from .wording import listed, percent
 
 _UNDATED = 0.001, 0.10
 # A date is a placeholder, such as 1900-01-01, if a gap of this many days parts it from nearly all rows.

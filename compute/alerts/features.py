@@ -6,6 +6,7 @@ from .. import measures
 from ..arrays import Floats, Mask, ratio
 from ..counts import FeatureSums, Tally, Total
 from ..edges import TOP_SHARE
+from ..legible import counted
 from ..measures import FEWEST_TO_JUDGE, FEWEST_TO_SHOW
 from ..periods import Span
 from ..settings import Thresholds
@@ -15,7 +16,7 @@ from .episodes import Episode, Stretch, find
 from .evidence import CLEARING_P, Candidate, Cause, Evidence
 from .signals import Drift, Rate, RisingRate
 from .streaks import is_habit, stuck_runs, vanished
-from .wording import counted, listed, number, percent, quoted, value_range
+from .wording import listed, number, percent, quoted, value_range
 
 _NEARLY_ALL = 0.95
 # A feature is stuck only if at least this share of its rows used to hold other values.

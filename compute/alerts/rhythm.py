@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Floats, Ints, Mask, run_starts
+from ..legible import counted
 from ..periods import Span, day_number, period_numbers, period_span, to_date, weekday
 from ..settings import Grain, Job
 from .evidence import CLEARING_P, CONVINCING, Candidate, Evidence
 from .volume import VOLUME_WARNING, Volume
-from .wording import counted
 
 _GAPS: dict[Grain, int] = {"quarter": 85, "month": 27, "week": 6, "day": 0}  # the least median gap of each
 

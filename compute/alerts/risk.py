@@ -7,6 +7,7 @@ import numpy as np
 from .. import measures
 from ..arrays import Floats, Ints, Mask, ratio
 from ..counts import Total, effective_scale
+from ..legible import counted
 from ..measures import FEWEST_TO_JUDGE
 from ..outcomes import Outcome
 from ..performance import Performance
@@ -15,7 +16,7 @@ from ..tallies import Comparison, Feature, Side
 from .episodes import Stretch, best_run, find
 from .evidence import CLEARING_P, CONVINCING, Candidate, Evidence
 from .signals import Rate, RelativeRate, RisingRate, Signal, rate
-from .wording import counted, percent
+from .wording import percent
 
 _NOT_ASSESSED = {
     "unripe": "there are no rows to judge that are old enough to have an outcome",

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, Ints, ratio
+from ..legible import counted
 from ..periods import period_name, to_date
 from ..settings import Grain
 from ..statistics import t_tails
 from .episodes import best_run
 from .evidence import CLEARING_P, CONVINCING, LASTING, Candidate, Row
-from .wording import counted, number, when
+from .wording import number, when
 
 # A true halving or doubling must pass in spite of sampling noise, so the bar is a little nearer.
 VOLUME_WARNING, _VOLUME_CRITICAL = 1.75, 4.0

@@ -29,10 +29,6 @@ def value_range(label: str) -> str:
     return f"values over {lower}" if upper == "inf" else f"values from {lower} to {upper}"
 
 
-def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
-
-
 def listed(items: Sequence[str], most: int = 5) -> str:
     shown = [*items[:most], f"{len(items) - most} more"] if len(items) > most + 1 else list(items)
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -103,3 +103,22 @@ def test_tiny_samples_do_not_reassure_or_give_a_label_away():
     assert monitor(NOW, THEN[:3], **LOANS).tables["findings"]["title"][0] == "The benchmark is too small"
     one = monitor(NOW.filter(bad=0)[:1], THEN, target="bad", **LOANS)
     assert "bad rate" not in " ".join(one.tables["findings"]["text"])
+
+
+def test_a_fault_that_is_over_keeps_its_onset_while_it_leaves_the_window():
+    seen = nights(NOW.with_columns(where(offset.is_between(20, 25), bureau=None)), [32, 38, 43])
+    assert seen == [[("missing_rate", state, day(20))] for state in ("new", "ongoing", "ongoing")]
+
+
+@pytest.mark.parametrize("role", ["categorical", "segments"])
+@pytest.mark.parametrize("types", [(pl.Boolean, pl.Int64), (pl.Float64, pl.Boolean)])
+def test_booleans_against_digits_are_no_new_values(role, types):
+    now, then = (NOW.with_columns(owner=(x("draw") < 0.3).cast(kind)) for kind in types)
+    report = monitor(now, then, features=["owner", "bureau"], **{role: "owner"})
+    assert not raised(report)
+    assert row(report, "summary", feature="owner")["psi"] == 0
+
+
+def test_thresholds_in_the_wrong_order_are_refused():
+    with pytest.raises(ValueError, match="psi_warning must not be above psi_critical"):
+        monitor(NOW, THEN, alerts={"psi_warning": 0.25, "psi_critical": 0.1})
