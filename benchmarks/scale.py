@@ -74,6 +74,7 @@ def shapes() -> None:
 def stages(monitor_file: str, as_of: str) -> None:
     """Print the seconds at which each stage of a run began. This runs in a process of its own."""
     import distributed  # noqa: F401  (imports are not timed)
+    import pandas  # noqa: F401  (PyArrow imports it on first use wherever it is installed)
 
     from driftline.flows.monitor_file import load_monitor
     from driftline.flows.stages import Run
@@ -117,6 +118,7 @@ def second_night() -> None:
                 if not (path := folder / "days" / f"{index:02d}.parquet").exists():
                     days[index].write_parquet(path)
             as_of = CURRENT_START + timedelta(number)
+            os.sync()  # a day passes between nights, so the last one's writes are on disk
             seconds = once(
                 sys.executable, __file__, "stages", folder / "loans.toml", as_of, DRIFTLINE_HOME=folder / home
             ).printed
@@ -167,10 +169,13 @@ def more_workers() -> None:
     for count in (1, 2):
         with workers(count, "600MB") as address, Client(address) as client:
             run_job(*map(as_sample, pair(WORK, *BASE)), job, engine=ClusterEngine(client))  # imports
-            started = time.perf_counter()
-            with get_task_stream(client) as stream:
-                run_job(*map(as_sample, files), job, engine=ClusterEngine(client))
-            seconds = time.perf_counter() - started
+            timings = []
+            for _ in range(3):
+                with get_task_stream(client) as stream:
+                    started = time.perf_counter()
+                    run_job(*map(as_sample, files), job, engine=ClusterEngine(client))
+                    timings.append(time.perf_counter() - started)
+        seconds = sorted(timings)[1]
         alone = alone or (seconds, stream.data)
         line(count, seconds, alone[0] / seconds)
     project(*alone, cells=1.5 * rows * features, benchmark_cells=rows * features / 2)
@@ -196,8 +201,8 @@ def project(seconds: float, tasks: list[dict], cells: float, benchmark_cells: fl
     counting = [work for work in spent["scan"] if work > 0.02]
     merging = [work for work in spent["scan"] if work <= 0.02]
     overhead = max(seconds - sum(map(sum, spent.values())), 0) / len(tasks)
-    scan_tasks = 1.01e9 / 2**20 * 500 / 62  # steps of a million rows × 62 features
-    scan = sum(counting) / cells * 1.01e9 * 500 + sum(merging) / len(merging) * 3 * scan_tasks / 3
+    scan_tasks = 1.01e9 / 2**20 * 500 / 62  # steps of a million rows × 62 features; a merge takes in four
+    scan = sum(counting) / cells * 1.01e9 * 500 + sum(merging) / len(merging) * scan_tasks / 3
     fit = sum(spent["fit"]) / benchmark_cells * 1e7 * 500
     scheduling = overhead * scan_tasks * 4 / 3
     heading("On one worker", "Cost")
