@@ -111,7 +111,9 @@ class Query:
                 yield pa.table([_array(cells) for cells in zip(*rows, strict=True)], list(names))
 
     @contextmanager
-    def _result(self, select: sa.Select[*tuple[Any, ...]], binary: bool = False) -> Iterator[sa.Result[Any]]:
+    def _result(
+        self, select: sa.Select[*tuple[Any, ...]], binary: bool = False
+    ) -> Iterator[sa.CursorResult[Any]]:
         try:
             connection = self._engine.connect()
         except sa.exc.DBAPIError as error:
