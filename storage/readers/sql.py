@@ -50,7 +50,8 @@ class Query:
         with self._result(sa.select(sa.text("*")).where(sa.false())) as result:
             if self._engine.driver != "psycopg":
                 return [(name, False) for name in result.keys()]  # noqa: SIM118
-            kinds = [re.sub(r"\(.*\)", "", each.type_display) for each in result.cursor.description]
+            described: Any = result.cursor.description  # psycopg's has more than the DB-API's
+            kinds = [re.sub(r"\(.*\)", "", each.type_display) for each in described]
             return [(name, kind in _BINARY) for name, kind in zip(result.keys(), kinds, strict=True)]
 
     def holds_dates(self, column: str) -> bool:
