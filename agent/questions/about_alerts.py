@@ -7,6 +7,7 @@ from .vocabulary import DRIFT_RULES, RULES_OF_MEASURES, VALUE_RULES
 
 _ALERT = ["feature", "rule", "severity", "state", "since", "segment", "value", "message"]
 _FIRST = {"first", "earliest", "oldest"}
+_NEWEST = "QUALIFY since = max(since) OVER ()"
 _WORST_FIRST = "ORDER BY severity, feature NULLS FIRST, rule"
 
 
@@ -34,15 +35,14 @@ def alert_filters(reading: Reading, *, drift: tuple[str, ...] = VALUE_RULES) -> 
         )
         if values
     ]
+    topics = [tag.text for tag in reading.take_tags("rule", "measure")]
     words = [
         " or ".join(states),
         " or ".join(severities),
         "alerts",
         features and f"on {', '.join(features)}",
         reading.has("drift") and "about drift",
-        rules
-        and not reading.has("drift")
-        and f"about {' and '.join(tag.text for tag in reading.take_tags('rule', 'measure'))}",
+        topics and f"{'or' if reading.has('drift') else 'about'} {' or '.join(topics)}",
         segments and f"confined to {', '.join(segments)}",
     ]
     return where, " ".join(word for word in words if isinstance(word, str) and word)
@@ -51,6 +51,8 @@ def alert_filters(reading: Reading, *, drift: tuple[str, ...] = VALUE_RULES) -> 
 def alerts(reading: Reading) -> Plan:
     if reading.has("open") and reading.has("ever"):
         raise reading.unclear("open", "ever")
+    if reading.has("open") and any(len(when.ends) == 1 for when in reading.peek("time")):
+        raise reading.unclear("open", "time")  # open all that time, or at some point in it?
     where, which = alert_filters(reading)
     nightly = (
         reading.take("history") + reading.take("grain", value="night") + reading.take("grain", value="day")
@@ -85,11 +87,21 @@ def alerts(reading: Reading) -> Plan:
     top = ""
     if reading.take("order", value="worst"):
         top, title = "QUALIFY severity = min(severity) OVER ()", f"the most severe {title}"
+    elif _asks_for_newest(reading):
+        top, title = _NEWEST, f"the last to begin of {title}"
     order = _WORST_FIRST
     if aspects:
         reading.take("sorted")
         order = order.replace("BY", f"BY {', '.join(aspects)},")
     return Plan(select([*heading, *_ALERT], table, where, top, order), title, none)
+
+
+def _asks_for_newest(reading: Reading) -> bool:
+    """Whether one alert is meant: "the latest alerts" are all those of the newest report."""
+    return any(
+        newest.text in ("latest", "newest", "most recent") and not alert.plural
+        for newest, alert in reading.follows("newest", "alert")
+    )
 
 
 def _count_alerts(reading: Reading, table: str, where: list[str], title: str, nightly: bool) -> Plan:
@@ -178,9 +190,7 @@ def onsets(reading: Reading) -> Plan:
         if asks_when or _FIRST & set(starts):
             raise reading.unclear("time")
         where, which = [*where, during("since", times)], f"{which} that began {' or '.join(map(str, times))}"
-    reports = reading.reports(dates=reading.has("report"))
-    if reports.several:
-        raise reading.unclear("time", "nights", "ever")
+    reports = reading.one_report(dates=reading.has("report"))
     columns, source, last = [*reading.heading, "feature", "since", *_ALERT], reports.table("alerts"), ""
     title = f"the onset of {which} {reports.phrase}"
     if named and not reports.conditions:
@@ -188,11 +198,13 @@ def onsets(reading: Reading) -> Plan:
         source, where, title = "alerts", ["recency IS NOT NULL", *where], f"the onset of the newest {which}"
         columns += ["as_of", "recency = 1 AS still_open"]
         last = "QUALIFY recency = min(recency) OVER (PARTITION BY monitor, feature)"
+    elif _asks_for_newest(reading):
+        last, title = _NEWEST, f"the last to begin of {which} {reports.phrase}"
     elif _FIRST & set(starts) and not named and (not asks_when or "first" not in starts):
         last, title = "QUALIFY since = min(since) OVER ()", f"the earliest of {which} {reports.phrase}"
     segments, splits = reading.segments()
     if splits:
-        bar = reading.monitors[0].setting("alerts", "psi_warning") or 0.1
+        bar = reading.psi_warning
         columns.append("drifted_segments")
         drifted = select(
             ["report_id", "feature", "string_agg(segment, ', ' ORDER BY psi DESC) AS drifted_segments"],
@@ -209,7 +221,8 @@ def onsets(reading: Reading) -> Plan:
         source = f"{source} LEFT JOIN ({drifted}) USING (report_id, feature)"
         title += f", with the segments whose latest PSI is {bar:g} or more"
     sql = select(columns, source, [*reports.conditions, *where], last, "ORDER BY since, feature, rule")
-    return Plan(sql, title, "No report in scope has such an alert.")
+    wider = " One on all rows may cover the segment: ask without it." * bool(segments and not splits)
+    return Plan(sql, title, f"No report in scope has such an alert.{wider}")
 
 
 def causes(reading: Reading) -> Plan:
@@ -219,9 +232,7 @@ def causes(reading: Reading) -> Plan:
     if not reading.has("feature", "drift", "alert", "severity", "measure", "score", "rule", "change"):
         raise reading.unclear("why")
     where, which = alert_filters(reading, drift=DRIFT_RULES)
-    reports = reading.reports(dates=reading.has("report"))
-    if reports.several:
-        raise reading.unclear("time", "nights", "ever")
+    reports = reading.one_report(dates=reading.has("report"))
     chosen = select(
         ["report_id", *reading.heading, *_ALERT], reports.table("alerts"), [*reports.conditions, *where]
     )
@@ -307,9 +318,7 @@ def drifting(reading: Reading) -> Plan:
     if reading.take("drift", "change") and stable and not reading.has("feature"):
         raise reading.unclear("drift", "stable", "status")
     reading.take("distribution", "benchmark", "compare", "window")
-    features, reports = reading.features(), reading.reports()
-    if reports.several:
-        raise reading.unclear("ever", "report id")
+    features, reports = reading.features(), reading.one_report()
     found = select(
         [
             "report_id",
@@ -336,8 +345,7 @@ def drifting(reading: Reading) -> Plan:
         title = "each feature, with its alerts"
     elif reading.has("order"):
         reading.take("onset", "when", "start")
-        single = any(tag.kind == "subject" and not tag.plural for tag in reading.tags)
-        ranking = Ranking.of(reading, ["psi"], single=single)
+        ranking = Ranking.of(reading, ["psi"], single=reading.asks_for_one)
         sql = select(columns, source, where + ranking.conditions, ranking.clauses(["feature"]))
         return Plan(sql, f"PSI and onset {reports.phrase}{ranking.phrase}")
     else:

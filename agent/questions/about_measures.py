@@ -12,6 +12,7 @@ from .words import Tag
 
 _BUNDLES = {
     "performance": ["auc", "gini", "ks", "auc_low", "auc_high", "bad_rate", "expected_bad_rate"],
+    "auc_interval": ["auc", "auc_low", "auc_high"],
     "calibration": ["bad_rate", "predicted_bad_rate", "calibration_p_value"],
 }
 _EACH = ("each", "every", "per", "by")
@@ -64,11 +65,18 @@ def measures(reading: Reading) -> Plan:
             where,
             "GROUP BY ALL",
         )
-        source, where, held = f"({pooled})", [], {name: held[name] for name in (*names, "row_count")}
+        source, where, held = (
+            f"({pooled})",
+            [],
+            {name: held[name] for name in (*names, "missing", "row_count")},
+        )
     ranking, names, change = _ranking(reading, asked, names, set(held), free, [*grains, *splits])
     where += ranking.conditions
     title = f"{' and '.join(asked).replace('_', ' ')} of {of}{within} {part.phrase}{ranking.phrase}"
-    if names != ["row_count"] and "bad" not in names and reading.has("count"):
+    # The missing values are counted beside a day's rate.
+    counts_missing = names == ["missing_rate"] and bool(features) and (part.pooled or part.time == "day")
+    counts_missing &= not (ranking.conditions or grains)
+    if names != ["row_count"] and "bad" not in names and reading.has("count") and not counts_missing:
         return _counted(reading, source, where, free, ranking, title)
     reading.take("count")
     if table == "trend" and names == ["row_count"] and "feature" not in keys:
@@ -79,12 +87,16 @@ def measures(reading: Reading) -> Plan:
         held = {}
     beside = [f"benchmark_{name}" for name in names] + ["psi_latest"] * ("psi" in names)
     beside += ["risk_status" if {"iv", "ks", "auc"} & set(names) and "risk_status" in held else "status"]
-    beside += ["missing", "row_count"] * ("missing_rate" in names and part.time == "day")
+    beside += ["missing", "row_count"] * ("missing_rate" in names and (part.pooled or part.time == "day"))
+    beside = [name for name in beside if name in held]
+    if reading.has("newest") and "feature" in keys and part.is_newest_window and not part.time:
+        source, recent = _with_latest(source, [name for name in names if f"{name}_latest" not in held])
+        beside = [*recent, *beside]
     columns = [
         *keys,
         *names,
         *[f"{change} AS change"] * bool(change),
-        *(name for name in beside if name in held),
+        *beside,
     ]
     if ranking.key:
         order = ranking.clauses(keys, _each(reading, free, part.time))
@@ -97,6 +109,17 @@ def measures(reading: Reading) -> Plan:
         by_size = [f"{names[0]} DESC"] * (not part.runs and (many_features or bool(splits)))
         order = f"ORDER BY {', '.join(by_size + keys)}" if keys else ""
     return Plan(select(columns, source, where, order), title)
+
+
+def _with_latest(source: str, names: list[str]) -> tuple[str, list[str]]:
+    """The latest period's figures beside the whole window's, which hide what is so "right now"."""
+    names = [name for name in names if name in ("psi", "missing_rate", "zero_rate", "mean", "std")]
+    if not names:
+        return source, []
+    keys = ["report_id", "feature", *["segment"] * (source == "latest_trend")]
+    where = ["period = 'latest'", *["segment = 'all'"] * ("segment" not in keys)]
+    latest = select([*keys, *(f"{name} AS {name}_latest" for name in names)], "latest_trend", where)
+    return f"{source} LEFT JOIN ({latest}) USING ({', '.join(keys)})", [f"{name}_latest" for name in names]
 
 
 def _check_senses(reading: Reading, names: list[str], features: list[str]) -> None:
@@ -223,7 +246,7 @@ def _ranking(
         raise reading.unclear("order", "sorted")
     if not (ranking.key or ranking.conditions) and free["feature"] and not reading.has("feature"):
         if reading.has("drift") and not reading.has("measure", "history"):
-            bar = reading.monitors[0].setting("alerts", "psi_warning") or 0.1
+            bar = reading.psi_warning
             ranking.conditions, ranking.phrase = [f"psi >= {literal(bar)}"], f", where psi >= {bar:g}"
         elif asked == ["missing_rate"] and re.search(
             r"(have|has|with|are) (any )?\w+( values| data)?$", said

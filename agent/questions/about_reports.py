@@ -48,9 +48,7 @@ def reports(reading: Reading) -> Plan:
 
 def findings(reading: Reading) -> Plan:
     reading.take("findings")
-    chosen = reading.reports()
-    if chosen.several:
-        raise reading.unclear("time", "nights", "ever")
+    chosen = reading.one_report()
     columns, where = (
         [*reading.heading, "severity", "title", "text", "author"],
         [*chosen.conditions, *reading.where()],
@@ -60,10 +58,8 @@ def findings(reading: Reading) -> Plan:
 
 def contents(reading: Reading) -> Plan:
     """Which features or segments there are."""
-    chosen = reading.reports(dates=reading.has("report"))
+    chosen = reading.one_report(dates=reading.has("report"))
     where = [*chosen.conditions, *reading.where()]
-    if chosen.several:
-        raise reading.unclear("time", "nights", "ever")
     if extra := [t.text for t in reading.tags if t.kind == "filler" and t.text not in _LISTING.split()]:
         raise Declined("I cannot tell what is asked.", extra)
     if reading.take("subject", value="feature"):
@@ -108,9 +104,7 @@ def bins(reading: Reading) -> Plan:
     outcomes = set(asked) & set(_BIN_OUTCOMES)
     if moved and outcomes:
         raise reading.unclear("measure", "drift", "change")
-    chosen, segments = reading.reports(dates=reading.has("report")), reading.segments()[0]
-    if chosen.several:
-        raise reading.unclear("time", "nights", "ever")
+    chosen, segments = reading.one_report(dates=reading.has("report")), reading.segments()[0]
     table, period = chosen.table("bins"), "all"
     if unit := reading.one("latest period"):
         period = "latest"
@@ -159,6 +153,14 @@ def is_comparison(reading: Reading) -> bool:
         return False
     if has("previous", "report id") or has("nights", value=2) or (has("report") and times):
         return True
+    if len(times) == 1 and any(
+        not word.text.startswith("compar") or when.before in ("to", "with")
+        for word, when in reading.follows("compare", "time")
+    ):
+        return True  # "age's PSI vs last week": the other side is now
+    of_score = {*reading.peek("measure")} & {"auc", "gini"} and not has("feature", "grain", "history")
+    if of_score and times and all(end.kind == "day" for when in times for end in when.ends or (when,)):
+        return True
     if (
         len(times) == 2
         and all(when.kind == "day" for when in times)
@@ -188,10 +190,11 @@ def changes(reading: Reading) -> Plan:
     features, asked = reading.features(), reading.take("measure")
     measure = asked[0] if asked else "psi"
     reading.take("drift")
-    if len(asked) > 1 or measure not in TABLES["summary"].columns:
-        raise reading.unclear("measure")
-    of_score = measure in ("auc", "ks") and not reading.has("subject")
+    measure = "auc" if measure == "performance" else measure
+    of_score = measure in ("auc", "ks", "gini") and not reading.has("subject")
     of_score &= features in ([], [reading.monitors[0].setting("columns", "score")])
+    if len(asked) > 1 or not (of_score or measure in TABLES["summary"].columns):
+        raise reading.unclear("measure")
     if of_score:
         reading.take("score")
         keys, table, where = (
@@ -218,9 +221,8 @@ def changes(reading: Reading) -> Plan:
     columns = [*reading.heading, *keys[1:], f"{measure}_before", f"{measure}_after", f"{change} AS change"]
     if not asked:
         columns += ["alert_before", "alert_after"]
-    single = any(tag.kind == "subject" and not tag.plural for tag in reading.tags)
     ranking = Ranking.of(
-        reading, [measure], single=single, change=change, filters=not features and not of_score
+        reading, [measure], single=reading.asks_for_one, change=change, filters=not features and not of_score
     )
     alerts_first = "alert_before IS NOT DISTINCT FROM alert_after, " * (not asked)
     usual = f"ORDER BY {alerts_first}abs({change}) DESC, {', '.join(keys)}"
@@ -266,6 +268,9 @@ def _pairs(reading: Reading) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     """For each monitor, the earlier and the later report."""
     ids, times = reading.take("report id"), reading.take("time")
     previous = reading.take("previous") + reading.take("nights", value=2)
+    onward = reading.has("since", "compare") or any(when.ends for when in times)
+    if not reading.follows("report", "time"):  # "changed from 3 March", but not "the report from 3 March"
+        onward |= any(tag.kind in ("time", "report id") and tag.before == "from" for tag in reading.tags)
     days = [day for when in times for day in _report_dates(when, reading)]
     pairs = []
     for monitor in reading.monitors:
@@ -277,7 +282,7 @@ def _pairs(reading: Reading) -> list[tuple[dict[str, Any], dict[str, Any]]]:
             continue
         if len(named) == 1:
             # "Since" a report leads up to the newest; a report alone is set against the one before it.
-            since = not previous and (reading.has("since", "compare") or any(when.ends for when in times))
+            since = onward and not previous
             earlier = [each for each in current if own.index(each) > own.index(named[0])]
             named += current[:1] if since and named[0] is not current[0] else earlier[:1]
         newest = own if reading.scope.is_narrowed and len(own) == 2 else current[:2]
@@ -305,6 +310,8 @@ def _report_dates(when: When, reading: Reading) -> list[date]:
         and (when.ends or reading.has("compare"))
     ):
         return [ends[0].first + timedelta(reading.as_of.weekday()), reading.as_of]
+    if when.relative and when.kind == "week":  # a week's last day is in the next night's report
+        return [when.first, min(when.last + timedelta(1), reading.as_of)]
     if any(end.kind != "day" for end in ends):
         raise reading.unclear("time")
     return [end.first for end in ends]

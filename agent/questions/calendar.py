@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
@@ -14,6 +15,7 @@ _MONTH = "(" + "|".join([*_MONTHS, "sept", *(name[:3] for name in _MONTHS)]) + "
 _DAY = r"(\d\d?)(?:st|nd|rd|th)?"
 _YEAR = r"(?:(?: ,| of)? (\d{4}))?"
 _UNIT = "(day|week|month|quarter|year)"
+_UNTIL = "to|until|till|through|thru"
 _MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 _DAYS_IN = {"day": 1, "week": 7}
 _DAY_AFTER = timedelta(1)
@@ -38,6 +40,12 @@ class When:
         return f"from {self.first} to {self.last}"
 
 
+def spell_spans(text: str) -> str:
+    """Write out the dash of "15-22 Dec" and any arrow, which would be dropped as punctuation."""
+    text = re.sub(rf"(?<![\w/.-])(\d\d?) ?[-–] ?(?=\d\d? {_MONTH}\b)", r"\1 to ", text)
+    return re.sub("->|→", " to ", text)
+
+
 def period_label(day: date, grain: str) -> str:
     """The `period` of the report tables that holds a day."""
     if grain == "quarter":
@@ -52,15 +60,20 @@ def read_time(words: Sequence[str], at: int, today: date) -> tuple[int, When] | 
     if words[at] == "may" and not led and not re.match(r"may \d", text):
         return None
     try:
-        found = _span(text, today) or _point(text, today)
+        found = _span(text, today) or _bare_span(text, today, words) or _point(text, today)
     except (ValueError, OverflowError):  # no such day
         return None
     return found and (text[: found[0]].count(" "), found[1])
 
 
+def _bare_span(text: str, today: date, words: Sequence[str]) -> tuple[int, When] | None:
+    """The words "1 May to 9 May" mean the days between too, but "compare 1 May to 9 May" just the two."""
+    found = not any(word.startswith("compar") for word in words) and _span(f"from {text}", today)
+    return (found[0] - len("from "), found[1]) if found else None
+
+
 def _span(text: str, today: date) -> tuple[int, When] | None:
-    if short := re.match(rf"(between|from) {_DAY} (and|to) {_DAY} {_MONTH} ", text):
-        longer = f"{short[1]} {short[2]} {short[5]} {short[3]} " + text[short.start(4) :]
+    if (longer := _with_both_ends(text)) != text:
         found = _span(longer, today)
         return found and (found[0] - len(longer) + len(text), found[1])
     lead = re.match("(since|after|before|until|up to|between|from) (?:the )?", text)
@@ -68,7 +81,7 @@ def _span(text: str, today: date) -> tuple[int, When] | None:
     if not lead or not (found := _point(text[lead.end() :], today)):
         return None
     length, start = lead.end() + found[0], found[1]
-    link = re.match(f"({'and' if lead[1] == 'between' else 'to|until|through'}) (?:the )?", text[length:])
+    link = re.match(f"({'and' if lead[1] == 'between' else _UNTIL}) (?:the )?", text[length:])
     if lead[1] in ("between", "from"):
         rest = re.sub("^now ", "today ", text[length + link.end() :]) if link else ""
         if not link or not (found := _point(rest, today)):
@@ -87,15 +100,34 @@ def _span(text: str, today: date) -> tuple[int, When] | None:
     return length, When(first, last, "range", start.relative, ends=(start,) * (lead[1] == "since"))
 
 
+def _with_both_ends(text: str) -> str:
+    """Repeat a month or "week" that is said once for both ends of a span."""
+    lead, link = "^(between|from)", f"(and|{_UNTIL})"
+    text = re.sub(rf"{lead} {_DAY} {link} {_DAY} {_MONTH} ", r"\1 \2 \5 \3 \4 \5 ", text)
+    if re.match(rf"{lead} {_MONTH} {_DAY} {link} {_DAY} (?!{_MONTH} |of )", text):
+        return re.sub(rf"{lead} {_MONTH} {_DAY} {link} ", r"\1 \2 \3 \4 \2 ", text)
+    return re.sub(rf"{lead} weeks? (\d\d?) {link} (\d\d?) (?!{_MONTH} )", r"\1 week \2 \3 week \4 ", text)
+
+
 def _point(text: str, today: date) -> tuple[int, When] | None:
     def newest(make: Callable[[int], When], year: str | None) -> When:
         """Without a year, the last such time that has begun."""
         if year:
             return make(int(year))
-        return this if (this := make(today.year)).first <= today else make(today.year - 1)
+        with suppress(ValueError):  # not every year has a week 53 or a 29 February
+            if (this := make(today.year)).first <= today:
+                return this
+        return make(today.year - 1)
 
     def on(day: str, month: str, year: str | None) -> When:
         return newest(lambda each: _around(date(each, _month(month), int(day)), "day"), year)
+
+    def in_figures(one: str, other: str, year: str | None) -> When:
+        """25/12 and 12/25 are the same day, but 3/4 could be either of two."""
+        month, day = sorted((int(one), int(other)))
+        if month != day <= 12:
+            raise ValueError("day and month could be swapped")
+        return newest(lambda each: _around(date(each, month, day), "day"), year)
 
     def week(number: str, year: str | None) -> When:
         return newest(lambda each: _around(date.fromisocalendar(each, int(number), 1), "week"), year)
@@ -111,9 +143,11 @@ def _point(text: str, today: date) -> tuple[int, When] | None:
         return When(_back(today, count, unit), today - _DAY_AFTER, kind, True, unit)
 
     forms: list[tuple[str, Callable[..., When]]] = [
-        (r"(\d{4})[-/](\d\d)[-/](\d\d)", lambda *parts: _around(date(*map(int, parts)), "day")),
+        (r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", lambda *parts: _around(date(*map(int, parts)), "day")),
+        (r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})", in_figures),
+        (r"(\d\d?)/(\d\d?)()", in_figures),
         (r"(?:week )?(\d{4})[- ]w(\d\d?)", lambda year, number: week(number, year)),
-        (rf"(?:week |w)(\d\d?){_YEAR}", week),
+        (rf"(?:(?:calendar |iso )?week |c?w|cw |wk)(\d\d?){_YEAR}", week),
         (r"(\d{4})[- ]q([1-4])", lambda year, number: part("quarter", 3 * int(number), year)),
         (rf"q([1-4]){_YEAR}", lambda number, year: part("quarter", 3 * int(number), year)),
         (r"(\d{4})-(\d\d)", lambda year, month: part("month", int(month), year)),
@@ -139,9 +173,16 @@ def _point(text: str, today: date) -> tuple[int, When] | None:
             lambda name: ago((today.weekday() - _WEEKDAYS.index(name)) % 7 or 7, "day"),
         ),
     ]
-    lead = re.match("week (of|starting|beginning|commencing) ", text)
+    lead = re.match("week (of|starting|beginning|commencing|ending) (on |the )?", text)
     if lead and (found := _point(text[lead.end() :], today)) and found[1].kind == "day":
-        return lead.end() + found[0], replace(_around(found[1].first, "week"), relative=found[1].relative)
+        day = found[1].first
+        first = day - timedelta({"of": day.weekday(), "ending": 6}.get(lead[1], 0))
+        kind = "range" if first.weekday() else "week"
+        return lead.end() + found[0], When(first, first + timedelta(6), kind, found[1].relative)
+    lead = re.match(f"({'|'.join(_WEEKDAYS)}) (?:, |the )?", text)
+    found = lead and _point(text[lead.end() :], today)
+    if lead and found and found[1].kind == "day" and _WEEKDAYS[found[1].first.weekday()] == lead[1]:
+        return lead.end() + found[0], found[1]
     for pattern, make in forms:
         if match := re.match(f"{pattern} ", text):
             return match.end(), make(*match.groups())

@@ -1,6 +1,8 @@
 """From a question to SQL with no model: tag the words, choose what is asked, and account for every tag."""
 
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date
 from itertools import pairwise
 
@@ -9,7 +11,8 @@ from . import about_alerts, about_reports
 from .about_measures import measures
 from .reading import Declined, NeedsComputing, Plan, Reading, Unanswerable
 from .scope import Monitor, Scope
-from .words import Names, Tag, tag
+from .spelling import mend
+from .words import Names, Tag, split, tag
 
 # What can stand on the other side of a comparison, and what a summary can be of.
 _SIDES = {"time", "previous", "report", "report id", "nights", "benchmark", "segment"}
@@ -23,6 +26,25 @@ def compile_question(question: str, scope: Scope) -> Plan:
     tags = _tags(question, scope, monitors, names, as_names=False)
     if any(each.kind == "unknown" for each in tags):
         names = Names(monitors, scope.categories)
+        tags = _tags(question, scope, monitors, names, as_names=False)
+    if slips := _slips(tags, monitors):
+        mended = re.sub(r"[^\W_]+", lambda word: slips.get(word[0].casefold(), word[0]), question)
+        plan = _compile(mended, scope, names)
+        read = ", ".join(f"{slip!r} as {word!r}" for slip, word in slips.items())
+        return replace(plan, reading=f"{plan.reading} (reading {read})")
+    return _compile(question, scope, names)
+
+
+def _slips(tags: list[Tag], monitors: list[Monitor]) -> dict[str, str]:
+    """Each unknown word that is a typing slip, with the word that was meant."""
+    unknown = [word for each in tags if each.kind == "unknown" for word in each.text.split("_")]
+    named = [name for monitor in monitors for name in (*monitor.features, *monitor.segments)]
+    own = {word for name in named for word in split(name)[0]} if unknown else set()
+    return {word: meant for word in unknown if word not in own and (meant := mend(word, own))}
+
+
+def _compile(question: str, scope: Scope, names: Names) -> Plan:
+    monitors = scope.monitors
     readings = [_tags(question, scope, monitors, names, as_names=each) for each in (False, True)]
     plans, refusals = {}, []
     for as_names, tags in enumerate(readings[: 1 + (readings[0] != readings[1])]):
@@ -61,6 +83,18 @@ def _in_context(tags: list[Tag]) -> list[Tag]:
                 each.kind = "direction"  # "has the Gini got worse?"
             case "state", "worse", _ if "feature" in kinds and not kinds & {"alert", "severity", "previous"}:
                 each.kind = each.value = "history"  # "is age getting worse?" is more than last night's state
+            case "state", "worse", _ if not kinds & {"alert", "severity", "open"}:
+                each.kind = "direction"  # a feature that gets its first alert has got worse too
+            case "filler", _, "only" | "just" if {"segment", "drift"} <= kinds:
+                each.kind = "unknown"  # "drifted only in web" also asks about the other segments
+            case "and", _, "both" if "subject" in kinds and kinds & {"drift", "alert", "severity"}:
+                each.kind = "unknown"  # "features that drifted in both web and app" is no union
+            case "more", _, _ if any(t.text == "which" for t in tags) and not kinds & {*_SIDES, "compare"}:
+                each.kind, each.value = "order", "high"  # "which has more drift, age or income?"
+            case "full", _, _ if kinds & {"history", "alert"} and "grain" not in kinds:
+                each.kind = "filler"  # "the full history", but not "full weeks"
+            case "count", _, "how many" if _is_duration(tags):
+                each.kind = each.value = "onset"
             case "compare", _, "against" if "alert" in kinds and not kinds & _SIDES:
                 each.kind = "filler"  # "any alerts against age?"
             case "findings", _, "summarise" | "summary" | "overview" if kinds & _TOPICS:
@@ -108,6 +142,12 @@ def _in_context(tags: list[Tag]) -> list[Tag]:
     return tags
 
 
+def _is_duration(tags: list[Tag]) -> bool:
+    """Whether the question is like "for how many days has age been drifting?", which its onset answers."""
+    said = " ".join(each.text for each in tags)
+    return bool(re.search(r"how many days ha(s|ve) .* been drifting$", said))
+
+
 def _check_words(tags: list[Tag], monitors: list[Monitor]) -> None:
     kinds = [each.kind for each in tags]
     rebinned = ("number", "bins") in pairwise(kinds) and "order" not in kinds
@@ -123,6 +163,10 @@ def _check_words(tags: list[Tag], monitors: list[Monitor]) -> None:
         if each.kind == "unmonitored":
             raise Unanswerable(
                 f"{each.value} is no monitored feature. For its segments, ask 'by {each.value}'."
+            )
+        if each.kind == "unknown date":
+            raise Unanswerable(
+                f"I cannot tell which day {each.text!r} is: write it as 2026-03-04 or 4 March."
             )
         if each.kind == "ambiguous":
             raise Unanswerable(f"{each.text!r} could be {' or '.join(each.value[:5])}: say which.")

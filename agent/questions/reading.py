@@ -78,10 +78,18 @@ class Reading:
         self.as_of = max(monitor.as_of or date.min for monitor in monitors)
         self.excluded: list[str] = []
         self.take("monitor")
+        for tag in self.tags:
+            if tag.kind == "first report" and len(monitors) == 1:
+                tag.kind, tag.value = "report id", self.stored()[-1]["report_id"]
         self._check_links()
 
     def has(self, *kinds: str, value: Any = None) -> bool:
         return any(tag.kind in kinds and value in (None, tag.value) for tag in self.tags)
+
+    def follows(self, first: str, second: str) -> list[tuple[Tag, Tag]]:
+        """The places at which one kind of word comes straight after another, fillers aside."""
+        words = (tag for tag in self.tags if tag.kind != "filler")
+        return [(a, b) for a, b in pairwise(words) if (a.kind, b.kind) == (first, second)]
 
     def peek(self, kind: str) -> list[Any]:
         return [tag.value for tag in self.tags if tag.kind == kind]
@@ -155,6 +163,10 @@ class Reading:
             raise NeedsComputing("The reports have no segments.")
         return [name for name in known if not columns or name.partition("=")[0] in columns], splits
 
+    @property
+    def psi_warning(self) -> float:
+        return float(self.monitors[0].setting("alerts", "psi_warning") or 0.1)
+
     def grain(self) -> str:
         grains = {monitor.setting("analysis", "grain") or "month" for monitor in self.monitors}
         if len(grains) > 1:
@@ -192,6 +204,15 @@ class Reading:
             return Reports((), "in each monitor's newest report")
         return Reports((), f"in the report of {self.monitors[0].as_of or self.monitors[0].report_id}")
 
+    def one_report(self, *, dates: bool = True) -> Reports:
+        if (chosen := self.reports(dates=dates)).several:
+            raise self.unclear("time", "nights", "ever", "report id")
+        return chosen
+
+    @property
+    def asks_for_one(self) -> bool:
+        return any(tag.kind == "subject" and not tag.plural for tag in self.tags)
+
     def limit(self) -> int | None:
         """The number of "top 3"."""
         count = self.one("number")
@@ -207,9 +228,13 @@ class Reading:
                 raise Declined(
                     f"I cannot tell how {first.text!r} and {second.text!r} belong together.", [second.text]
                 )
-        for first, second in pairwise(tag for tag in self.tags if tag.kind != "filler"):
-            if first.kind == second.kind == "time" and second.before not in ("with", "to"):
+        parting = (tag for tag in self.tags if tag.kind != "filler" or tag.text in ("with", "to"))
+        for first, second in pairwise(parting):
+            if first.kind == second.kind == "time":
                 raise self.unclear("time")  # "the last week of August"
+        times = [tag for tag in self.tags if tag.kind == "time"]
+        if len(times) == 1 and times[0].before in ("by", "to") and not self.has("compare"):
+            raise self.unclear("time")  # the end of a span that has no start
         content = [tag for tag in self.tags if tag.kind not in ("filler", "and")]
         for at, tag in enumerate(content):
             if tag.kind == "or" and 0 < at < len(content) - 1:

@@ -64,3 +64,4 @@ RELATIONS = {
     **HISTORIES,
 }
 RATES = {name for table in TABLES.values() for name, column in table.columns.items() if column.type == "rate"}
+RATES |= {f"{name}_{when}" for name in RATES for when in ("latest", "before", "after")}  # compiled columns

@@ -25,6 +25,12 @@ class Slice:
     runs: bool = False  # whether there is a row for each of several times
     pooled: bool = False  # whether days are added up
 
+    @property
+    def is_newest_window(self) -> bool:
+        return self.relation == "latest_summary" or (
+            self.relation == "latest_trend" and "period = 'all'" in self.where
+        )
+
 
 def find_slice(
     reading: Reading, table: str, names: list[str], segmented: bool, grains: list[Tag], over_time: bool
@@ -40,10 +46,12 @@ def find_slice(
     today = [(when.first, when.last) for when in reading.peek("time")] == [(reading.as_of, reading.as_of)]
     today = today and _last_day(reading) < reading.as_of
     dated = (reading.has("report") and not reading.has("newest", "newest report")) or unit == "night" or today
+    # No day has an AUC of its own, so "the AUC on 3 March" is that night's.
+    dated |= table == "performance" and names[0] in ("auc", "gini", "ks") and _are_days(reading)
     dated &= unit in (None, "night")
     reports = reading.reports(dates=dated)
     times: list[When] = [] if dated else reading.take("time")
-    if times and any(tag.kind == "time" and tag.before in ("from", "by", "between") for tag in reading.tags):
+    if times and any(tag.kind == "time" and tag.before in ("from", "between") for tag in reading.tags):
         raise reading.unclear("time")  # one end of a span
     latest = reading.one("latest period")
     if latest not in (None, "period", "day") and latest != reading.grain():
@@ -112,6 +120,8 @@ def _calendar(
     in_periods = unit in ("period", grain) or (
         not unit and any(when.unit == grain for when in times) and over_time
     )
+    # "From week 49 to week 52" asks for weeks.
+    in_periods |= not unit and any([end.kind for end in when.ends] == [grain, grain] for when in times)
     in_periods |= not unit and not times and any(tag.text.startswith("trend") for tag in reading.tags)
     if daily and (on_days or not (exact or in_periods or unit)):
         where = [during("day", times)] if times else []
@@ -140,6 +150,12 @@ def _calendar(
         return Slice(view, f"by {grain} {phrase}".strip(), where, "period", True)
     held = f"by {grain}{' and by day' * daily}"
     raise NeedsComputing(f"The reports hold {names[0]} {held}, not {f'by {unit}' if unit else phrase}.")
+
+
+def _are_days(reading: Reading) -> bool:
+    """Whether the times are single days, in monitors whose periods are longer."""
+    times = reading.peek("time")
+    return bool(times) and all(when.kind == "day" for when in times) and reading.grain() != "day"
 
 
 def _one(reading: Reading) -> bool:

@@ -9,7 +9,7 @@ from datetime import date
 from functools import cache
 from typing import Any
 
-from .calendar import read_time
+from .calendar import read_time, spell_spans
 from .scope import Monitor
 from .vocabulary import phrases
 
@@ -20,7 +20,8 @@ _NUMBERS = """one two three four five six seven eight nine ten eleven twelve thi
 sixteen seventeen eighteen nineteen twenty"""
 _DIGITS = {word: str(number) for number, word in enumerate(_NUMBERS.split(), 1)} | {"thirty": "30"}
 _WORD = re.compile(
-    r"\d{4}[-/]\d\d[-/]\d\d\b|\d{4}-(?:w\d\d?|q\d|\d\d)\b"
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b|\d\d?/\d\d?(?![\d/])"
+    r"|\d{4}-(?:w\d\d?|q\d|\d\d)\b"
     r"|(?:(?<!\w)-)?\d*\.\d+|(?<!\w)-\d+|[^\W_]+|[<>!]=|[^\s\w]"
 )
 _PUNCTUATION = set("?.!'\"`:;()-=“”‘’–—")
@@ -46,8 +47,8 @@ class Tag:
 def split(text: str) -> tuple[list[str], set[int]]:
     """The words, and the positions of those that an underscore ties to the word before."""
     text = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
-    text = re.sub(r"\b(what|which)'s\b", r"\1 is", text)  # "what's age's PSI" does not ask which age
-    text = re.sub(r"'(s|ve|re|d)\b", "", text.replace("n't", " not"))
+    text = re.sub(r"\b(what|which|how)'?s\b", r"\1 is", text)  # "what's age's PSI" does not ask which age
+    text = re.sub(r"'(s|ve|re|d)\b", "", spell_spans(text).replace("n't", " not"))
     found = [match for match in _WORD.finditer(text) if match[0] not in _PUNCTUATION]
     tied = {
         at for at, match in enumerate(found) if at and set(text[found[at - 1].end() : match.start()]) == {"_"}
@@ -177,6 +178,8 @@ def _number(words: Sequence[str], at: int, report_ids: Sequence[str]) -> tuple[i
     word, text = words[at], " ".join(words[at : at + 5]) + " "
     if len(word) >= 6 and len(ids := [each for each in report_ids if each.startswith(word)]) == 1:
         return 1, ("report id", ids[0])
+    if re.fullmatch(r"\d+/\d+|\d+([-/.]\d+){2}", word):  # one that the calendar could not read
+        return 1, ("unknown date", word)
     nights = r"(?:last|past|latest|most recent) ([1-9][0-9]{0,3}) (?:night|report|run)s? "
     if found := re.match(nights, text) or re.match(
         r"([1-9]) (?:latest|newest|most recent) (?:report|run)s ", text

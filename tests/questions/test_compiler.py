@@ -37,6 +37,18 @@ def cells(answer, *columns):
         ("between 3 and 9 November", "2025-11-03", "2025-11-09"),
         ("from 1 January to 5 February 2025", "2025-01-01", "2025-02-05"),
         ("between 2 January and now", "2026-01-02", "2026-01-07"),
+        ("Dec 20 to Dec 27", "2025-12-20", "2025-12-27"),
+        ("from Dec 20 to 27", "2025-12-20", "2025-12-27"),
+        ("15-22 Dec", "2025-12-15", "2025-12-22"),
+        ("26 dec -> 2 jan", "2025-12-26", "2026-01-02"),
+        ("weeks 49 to 50", "2025-12-01", "2025-12-14"),
+        ("25/12/2025", "2025-12-25", "2025-12-25"),
+        ("12/25", "2025-12-25", "2025-12-25"),
+        ("20.12.2025", "2025-12-20", "2025-12-20"),
+        ("Saturday 20 December", "2025-12-20", "2025-12-20"),
+        ("week ending 30 December", "2025-12-24", "2025-12-30"),
+        ("week starting 17 December", "2025-12-17", "2025-12-23"),
+        ("week of 17 December", "2025-12-15", "2025-12-21"),
     ],
 )
 def test_times_count_from_the_newest_report(text, first, last):
@@ -74,6 +86,15 @@ def test_times_count_from_the_newest_report(text, first, last):
         "features with zero PSI",
         "how many pending applications?",
         "how many active applications?",
+        "PSI of age on 03/08/2026",
+        "PSI of age on Monday 12 August",
+        "alerts by 12 August",
+        "which alerts have been open since 11 August",
+        "which features drifted only in web",
+        "which features drifted in both web and branch",
+        "did age drift more yesterday",
+        "is the drift of age waning",
+        "PSI of regin",
         "SELECT * FROM summary",
         "?",
     ],
@@ -112,6 +133,61 @@ def test_any_run_of_known_words_is_declined_or_gives_valid_sql(shared_store):
         validate(plan.sql)
 
     check()
+
+
+def test_a_week_that_this_year_lacks_is_last_years():
+    assert read_time(["week", "53"], 0, date(2027, 1, 4))[1].first == date(2026, 12, 28)
+
+
+def test_a_span_needs_no_from_but_a_comparison_has_only_its_ends(shared_store):
+    days = [("2026-08-10",), ("2026-08-11",), ("2026-08-12",)]
+    assert cells(ask("PSI of age 10 Aug to 12 Aug", shared_store), "day") == days
+    assert cells(ask("compare the PSI of age on 10 Aug to 12 Aug", shared_store), "day") == days[::2]
+
+
+@pytest.mark.parametrize(
+    ("question", "first", "last"),
+    [
+        ("what changed from 11 August?", 11, 14),
+        ("what changed in the report from 11 August?", 10, 11),
+        ("PSI of age vs 11 August", 11, 14),
+        ("compare the report of 11 August with that of 13 August", 11, 13),
+        ("compare the latest report with the first report", 10, 14),
+        ("what changed this week?", 10, 14),
+        ("how did the Gini change between 11 and 13 August?", 11, 13),
+    ],
+)
+def test_the_two_reports_of_a_comparison(shared_store, question, first, last):
+    reading = compile_question(question, Scope(shared_store)).reading
+    assert reading.endswith(f"from the report of 2026-08-{first} to that of 2026-08-{last}")
+
+
+def test_a_feature_with_its_first_alert_has_got_worse(store):
+    store.save(night(15, alert("region", "critical"), psi={"income": 0.4, "age": 0.1, "region": 0.3}))
+    assert cells(ask("Which features got worse since yesterday?", store), "feature") == [("region",)]
+
+
+def test_the_latest_alert_is_the_last_to_begin(store):
+    store.save(night(15, alert("age", "critical"), alert("region", "warning") | {"since": date(2026, 8, 13)}))
+    assert cells(ask("What is the most recent alert?", store), "feature") == [("region",)]
+    assert len(ask("What are the latest alerts?", store).rows) == 2
+
+
+def test_a_figure_right_now_comes_with_the_latest_periods(shared_store):
+    assert cells(ask("PSI of age in web right now", shared_store), "psi", "psi_latest") == [(0.2, 0.2)]
+
+
+def test_missing_values_are_counted(shared_store):
+    assert cells(ask("How many values of age were missing in the last 2 days?", shared_store), "missing") == [
+        (20,)
+    ]
+
+
+def test_a_slip_is_mended_and_the_answer_says_so(shared_store):
+    answer = ask("wich feature drfited most?", shared_store)
+    assert cells(answer, "feature") == [("income",)]
+    assert "'drfited' as 'drifted'" in answer.text
+    assert cells(ask("PSI of inocme", shared_store), "feature") == [("income",)]
 
 
 def test_the_rules_that_words_stand_for_exist():
