@@ -9,7 +9,7 @@ import polars as pl
 
 from ..compute.errors import InputError, suggest
 from ..compute.report import Report
-from ..compute.settings import FeatureSettings, Job, matches
+from ..compute.settings import FeatureSettings, Job, Window, matches
 from .messages import to_json
 
 _LONGEST_DESCRIPTION = 1000
@@ -104,9 +104,10 @@ def snapshot_datasets(report: Report) -> dict[str, Dataset]:
         return {}
     job = Job.parse(report.metadata["parameters"])
     summary = report.tables["summary"]
-    job = job.model_copy(
-        update={"columns": job.columns.model_copy(update={"features": list(summary["feature"])})}
-    )
+    features = [name for name in summary["feature"] if not _has_withheld_values(name, job)]
+    job = job.model_copy(update={"columns": job.columns.model_copy(update={"features": features})})
+    # The windows are the current sample's, and would leave no row of the benchmark.
+    jobs = {"current": job, "benchmark": job.model_copy(update={"window": Window(), "outcome_window": None})}
     # A snapshot holds declared columns only. Its categories show in the report, so they may be groups.
     categorical = [
         name
@@ -116,11 +117,21 @@ def snapshot_datasets(report: Report) -> dict[str, Dataset]:
     ]
     return {
         f"{report.id}_{sample}": Dataset(
-            job,
+            jobs[sample],
             [*job.columns.segments, *categorical],
             snapshots[sample]["rows"],
             f"The {sample} sample of report {report.id}",
             snapshot_id=snapshots[sample]["id"],
         )
-        for sample in ("current", "benchmark")
+        for sample in jobs
     }
+
+
+def _has_withheld_values(name: str, job: Job) -> bool:
+    """A report empties a sensitive feature's lists of values. Without them its figures would be wrong."""
+    return any(
+        matches(name, pattern) and not values
+        for declared in (job.columns.missing_values, job.columns.special_values)
+        if isinstance(declared, dict)
+        for pattern, values in declared.items()
+    )

@@ -176,7 +176,7 @@ def _parameters(job: Job, features: list[str]) -> dict[str, Any]:
     sensitive = named(job.columns.sensitive, features)
     for pattern, settings in parameters["features"].items():
         if named([pattern], sensitive):
-            settings |= {"cuts": None, "groups": None}
+            settings |= {"cuts": None, "groups": None, "points": None}
     for key in _KEEPS_VALUES:
         if isinstance(declared := parameters["columns"][key], dict):
             declared |= {pattern: [] for pattern in declared if named([pattern], sensitive)}
