@@ -37,6 +37,10 @@ def day_number(day: date) -> int:
     return day.toordinal() - _EPOCH
 
 
+def to_date(day: int | np.integer) -> date:
+    return date.fromordinal(_EPOCH + int(day))
+
+
 def is_native_date(kind: pa.DataType) -> bool:
     if pa.types.is_dictionary(kind):
         kind = kind.value_type

@@ -5,7 +5,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..compute.dates import DAY_FIRST, MONTH_FIRST, NO_DAY, is_native_date, looks_like_dates, to_days
+from ..compute.dates import DAY_FIRST, MONTH_FIRST, NO_DAY, is_native_date, looks_like_dates, to_date, to_days
 from ..compute.errors import InputError
 from ..compute.selection import name_words, reason_to_leave_out
 from ..compute.values import category_labels, is_numeric_text, parse_numbers, plain
@@ -51,7 +51,10 @@ def draft_monitor(data_file: Path, monitor_file: Path | None = None, **reading: 
         raise InputError(re.sub(r"\b(encoding|sheet|decimal) = ", r"--\1 ", str(error))) from None
     columns = dict(zip(preview.rows.column_names, map(plain, preview.rows.columns), strict=True))
     folder = (monitor_file.parent if monitor_file else Path()).resolve()
-    source = Path(os.path.relpath(data_file.parent.resolve() / data_file.name, folder)).as_posix()
+    found = data_file.parent.resolve() / data_file.name
+    # Climbing to the root would only break when the monitor file is moved.
+    is_elsewhere = found.parts[:2] != folder.parts[:2]
+    source = (found if is_elsewhere else Path(os.path.relpath(found, folder))).as_posix()
     location = [f"{key} = {_toml(value)}" for key, value in {"source": source, **given}.items()]
     time = _time(preview, columns)
     current, benchmark = _windows(time)
@@ -119,7 +122,7 @@ def _windows(time: _Time | None) -> tuple[list[str], list[str]]:
         return [], [
             "# GUESS: with no dates to split on, the file is compared with itself. Name another one above."
         ]
-    first, middle = (date(1970, 1, 1) + timedelta(int(day)) for day in (days[0], days[len(days) // 2]))
+    first, middle = (to_date(day) for day in (days[0], days[len(days) // 2]))
     if middle == first:
         middle += timedelta(int(days[days > days[0]][0] - days[0]))
     if (middle - first).days > 60:

@@ -1,5 +1,6 @@
 import tomllib
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -66,6 +67,12 @@ def test_a_file_without_dates_meets_itself(tmp_path):
     _, keys, pair = drafted(book, tmp_path)
     assert keys["columns"] == {"target": "outcome", "bad_value": "Bad"}
     assert pair.current.rows == pair.benchmark.rows == 300
+
+
+def test_a_file_in_another_tree_keeps_its_full_path(tmp_path):
+    BOOK.write_csv(data := tmp_path / "loans.csv")
+    keys = tomllib.loads(draft_monitor(data, Path("/monitors/loans.toml")))
+    assert keys["current"]["source"] == str(data)
 
 
 def test_names_stay_text(tmp_path):
