@@ -2,13 +2,12 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from time import monotonic
-from typing import TypeVar
 
-T = TypeVar("T")
+from ..compute.background import Result, in_background
 
 _POLL_S = 0.02
 
@@ -56,21 +55,13 @@ class Clock:
         with self.paused(), self._within.all_paused() if self._within else self.paused():
             yield
 
-    def run(self, work: Callable[[], T]) -> T:
+    def run(self, work: Callable[[], Result]) -> Result:
         """The result of `work`, or `OutOfTime`. Work that is given up on finds `stopped` set."""
         if not self.left:
             raise OutOfTime
-        outcome: Future[T] = Future()
-
-        def attempt() -> None:
-            running_clock.set(self)
-            try:
-                outcome.set_result(work())
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        # A daemon, so that work which ignores `stopped` cannot keep the process alive.
-        threading.Thread(target=copy_context().run, args=[attempt], daemon=True).start()
+        context = copy_context()
+        context.run(running_clock.set, self)
+        outcome = in_background(lambda: context.run(work))
         try:
             while not wait([outcome], min(self.left, _POLL_S)).done:
                 if not self.left:

@@ -57,7 +57,7 @@ def write_narrative(
 ) -> tuple[pl.DataFrame, dict[str, Any]]:
     """The findings to store, and who wrote them or why the model did not."""
     outcome: dict[str, Any] = {"author": "rules", "reason": "No model is set.", "session_id": None}
-    by_rules = report.tables.get("findings", table_from_rows("findings"))
+    by_rules = report.table("findings")
     with ExitStack() as opened:
         try:
             if provider is None:
@@ -78,9 +78,7 @@ def write_narrative(
                 "author": author,
                 "reason": None,
             }
-        except (
-            Exception
-        ) as error:  # the report is complete without a narrative, so nothing here may fail the run
+        except Exception as error:  # the report is complete without a narrative, so the run goes on
             return by_rules, outcome | {"reason": scrub(f"{type(error).__name__}: {error}")}
 
 

@@ -8,12 +8,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, Self
 
-from ..storage.environment import Settings
+from ..storage.environment import SHORTEST_SECRET, Settings
 from .clock import OutOfTime, running_clock
 from .messages import Message, ProtocolError, ProviderError, Response, Tool, ToolCall, to_json
-
-# A shorter key is a placeholder for a server that wants none, and hiding it would garble ordinary words.
-_SHORTEST_SECRET = 6
 
 
 class OpenAIProvider:
@@ -51,10 +48,10 @@ class OpenAIProvider:
     @classmethod
     def from_environment(cls, **options: Any) -> Self | None:
         """The model that DRIFTLINE_MODEL names, or None: then nothing is sent anywhere."""
-        model = Settings().model
+        settings = Settings()
         key, url = os.environ.get("OPENAI_API_KEY"), os.environ.get("OPENAI_BASE_URL")
-        options.setdefault("sees_images", os.environ.get("DRIFTLINE_MODEL_SEES_IMAGES") in ("1", "true"))
-        return cls(model, key, url or None, **options) if model else None
+        options.setdefault("sees_images", settings.model_sees_images)
+        return cls(settings.model, key, url or None, **options) if settings.model else None
 
     def chat(self, messages: Sequence[Message], *, system: str, tools: Sequence[Tool]) -> Response:
         import openai
@@ -89,7 +86,7 @@ class OpenAIProvider:
 
     def _without_key(self, text: str) -> str:
         key = self._client.api_key
-        return text.replace(key, "***") if len(key) >= _SHORTEST_SECRET else text
+        return text.replace(key, "***") if len(key) >= SHORTEST_SECRET else text
 
     def _wire(self, messages: Sequence[Message]) -> Iterator[dict[str, Any]]:
         # Only a user's message can hold images, and nothing may come between the results of one reply.

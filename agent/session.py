@@ -180,7 +180,7 @@ class Session:
     def has_store(self) -> bool:
         """Whether `store` exists already, so that looking for reports creates nothing."""
         settings = Settings()
-        return bool(self._store or settings.db_url) or (settings.home / "driftline.db").exists()
+        return bool(self._store or settings.db_url) or settings.sqlite_file.exists()
 
     def add_report(self, report: Report, report_id: str | None = None, *, stored: bool = False) -> str:
         with self._changing:

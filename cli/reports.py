@@ -120,28 +120,25 @@ def print_report(report: Report) -> None:
 
 
 def _rows(report: Report, table: str) -> list[dict[str, Any]]:
-    return report.tables[table].to_dicts() if table in report.tables else []
+    return report.table(table).to_dicts()
 
 
 def _facts(report: Report) -> list[str]:
+    from ..compute.overview import whole_window
+
     rows = report.metadata.get("rows", {})
     lines = [
         f"Report {report.id}: {format_value(rows.get('current'))} rows "
         f"against {format_value(rows.get('benchmark'))} in the benchmark"
     ]
-    whole = {
-        table: row
-        for table in ("labels", "performance")
-        for row in _rows(report, table)
-        if row["period"] == row["segment"] == "all"
-    }
-    if (labels := whole.get("labels")) and labels["observed"]:
+    labels, score = whole_window(report, "labels"), whole_window(report, "performance")
+    if labels.get("observed"):
         now, before = (format_value(labels[key], rate=True) for key in ("bad_rate", "benchmark_bad_rate"))
         lines.append(
             f"Outcomes: {format_value(labels['bad'])} bads in {labels['observed']:,} labelled rows, "
             f"{now} against {before}"
         )
-    if (score := whole.get("performance")) and score["auc"] is not None:
+    if score.get("auc") is not None:
         lines.append(
             f"The score's AUC: {format_value(score['auc'])} against {format_value(score['benchmark_auc'])}"
         )
@@ -150,6 +147,8 @@ def _facts(report: Report) -> list[str]:
 
 def _features(report: Report) -> list[dict[str, Any]]:
     """One row for each feature: those with alerts first, then by PSI."""
+    from ..compute.overview import ranked_features
+
     trends: dict[str, list[float | None]] = {}
     if "trend" in report.tables:
         trend = report.tables["trend"].filter(segment="all").sort("period")
@@ -157,17 +156,8 @@ def _features(report: Report) -> list[dict[str, Any]]:
         for feature, period, status, psi in trend.select("feature", "period", "status", "psi").rows():
             if period not in ("all", "latest"):
                 trends.setdefault(feature, []).append(None if status == "too_few_rows" else psi)
-    alerts: dict[str, str] = {}
-    for alert in _rows(report, "alerts"):  # worst first
-        if alerts.get(alert["feature"], "acknowledged") == "acknowledged":
-            alerts[alert["feature"]] = alert["state" if alert["state"] == "acknowledged" else "severity"]
-    ranks = {"critical": 0, "warning": 1}
-    summary = sorted(
-        _rows(report, "summary"),
-        key=lambda row: (ranks.get(alerts.get(row["feature"], ""), 2), -(row["psi"] or 0)),
-    )
     return [
-        {"feature": row["feature"], "alert": alerts.get(row["feature"], ""), "PSI": row["psi"]}
+        {"feature": row["feature"], "alert": row["level"] or "", "PSI": row["psi"]}
         | (
             {
                 "latest": row["psi_latest"],
@@ -177,5 +167,5 @@ def _features(report: Report) -> list[dict[str, Any]]:
             else {}
         )
         | {"missing": row["missing_rate"], "was": row["benchmark_missing_rate"]}
-        for row in summary
+        for row in ranked_features(report).iter_rows(named=True)
     ]

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from .arrays import Floats, is_number_type, labels_of, to_labels
 from .binning import Binning
-from .cache import Cache, code_version, digest
+from .cache import Cache
+from .digests import code_version, digest
 from .edges import IN_MEMORY, fit_edges
 from .engine import Engine, Step
 from .errors import InputError
@@ -73,7 +74,7 @@ def _entry(sample: Sample, features: Sequence[str], job: Job, survey: Survey) ->
     settings = job.model_dump(include={"columns", "features", "analysis"})
     ripe_days = int(ripe(survey.days, job).sum()) if job.analysis.method == "optimal" else None
     parts = sorted(str(piece.digest) for piece in sample.pieces)
-    return f"{digest(code_version(), parts, features, settings, ripe_days)}.baseline"
+    return f"{digest([code_version(), parts, features, settings, ripe_days])}.baseline"
 
 
 def _fit_batch(

@@ -7,9 +7,6 @@ computed again.
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from hashlib import sha256
-from pathlib import Path
 from typing import Any
 from zlib import crc32
 
@@ -18,6 +15,7 @@ import polars as pl
 
 from .arrays import Array
 from .counts import Counts, merge
+from .digests import code_version, digest
 from .files import filesystem, write_atomically
 from .sample import Piece
 from .scan import Scan, count
@@ -26,24 +24,14 @@ from .scan import Scan, count
 _AFTER_THE_SCAN = {"features", "exclude", "sensitive", "maturity_days", "score_kind"}
 
 
-def digest(*facts: Any) -> str:
-    return sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()[:32]
-
-
-@cache
-def code_version() -> str:
-    """A digest of this package's source: a release number would miss an upgrade from git."""
-    return digest([path.read_text("utf-8") for path in sorted(Path(__file__).parent.rglob("*.py"))])
-
-
 def scan_digest(scan: Scan) -> str:
     binnings = [binning.fields for binning in scan.layout.binnings]
     columns = scan.columns.model_dump(exclude=_AFTER_THE_SCAN)
-    return digest(code_version(), binnings, columns, list(scan.segments.items()), scan.exact_scores)
+    return digest([code_version(), binnings, columns, list(scan.segments.items()), scan.exact_scores])
 
 
 def counts_entry(piece: Piece, scan: str) -> str:
-    return f"{digest(piece.digest, scan)}.counts"
+    return f"{digest([piece.digest, scan])}.counts"
 
 
 @dataclass(frozen=True)

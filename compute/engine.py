@@ -4,14 +4,14 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, wait
+from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from threading import Event, Thread
-from typing import TYPE_CHECKING, Any, TypeVar
+from threading import Event
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import dask.config
@@ -20,16 +20,14 @@ import polars as pl
 from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 
-from .cache import code_version
+from .background import Progress, Result, in_background, silent
+from .digests import code_version
 from .errors import Cancelled, InputError
 from .files import filesystem
 from .sample import CANCEL
 
 if TYPE_CHECKING:
     from distributed import Client
-
-Progress = Callable[[str, int, int], None]
-Result = TypeVar("Result")
 
 # How long a cluster may go without a worker, or its scheduler without answering.
 PATIENCE_SECONDS = 20
@@ -52,7 +50,7 @@ class Engine:
 
     def __init__(self, *, cancel: Event | None = None, progress: Progress | None = None) -> None:
         self.cancel = cancel
-        self.progress = progress or (lambda stage, done, total: None)
+        self.progress = progress or silent
 
     @property
     def threads(self) -> int:
@@ -173,20 +171,6 @@ def cluster(
         if address:
             engine.check_workers(shared)
         yield engine
-
-
-def in_background(work: Callable[[], Result]) -> Future[Result]:
-    """Start work on a thread that, unlike a pool's, does not keep the process from ending."""
-    outcome: Future[Result] = Future()
-
-    def perform() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    Thread(target=perform, daemon=True).start()
-    return outcome
 
 
 def _local_cluster(stack: ExitStack, scratch: Path, cells: int) -> Any:

@@ -15,14 +15,14 @@ from .arrays import Ints
 from .baseline import Baseline, fit
 from .budget import ComputeBudget
 from .cache import Cache
-from .dates import NO_DAY
+from .dates import NO_DAY, to_date
 from .engine import Engine
 from .errors import InputError, suggest
 from .estimate import group_size, input_size, result_size
 from .findings import write_findings
 from .graph import Context, Measured, batches, plan
 from .outcomes import Outcome
-from .periods import Span, to_date
+from .periods import Span
 from .report import Report, table_from_rows
 from .sample import Sample
 from .selection import candidate_features, named

@@ -117,7 +117,7 @@ def figures(report: Report) -> list[Figure]:
         Figure("Rows", format_value(rows.get("current")), _against(rows.get("benchmark") or None)),
         Figure("Features with alerts", f"{flagged:,}", f"of {summary.height:,} monitored"),
     ]
-    labels, score = _whole(report, "labels"), _whole(report, "performance")
+    labels, score = whole_window(report, "labels"), whole_window(report, "performance")
     if labels.get("approval_rate") is not None:
         found.append(_measure("Approval rate", labels, "approval_rate"))
     target = report.metadata.get("parameters", {}).get("columns", {}).get("target")
@@ -134,7 +134,7 @@ def figures(report: Report) -> list[Figure]:
     return found
 
 
-def _whole(report: Report, table: str) -> dict[str, Any]:
+def whole_window(report: Report, table: str) -> dict[str, Any]:
     return next(report.table(table).filter(period="all", segment="all").iter_rows(named=True), {})
 
 

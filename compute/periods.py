@@ -8,20 +8,11 @@ from typing import Self
 import numpy as np
 
 from .arrays import Array, Ints, Mask
-from .dates import NO_DAY
+from .dates import NO_DAY, day_number, to_date
 from .settings import Grain, Job, Window
 
-_EPOCH = date(1970, 1, 1)
 _NO_END = -NO_DAY
 _MONTHS = {"month": 1, "quarter": 3}
-
-
-def day_number(day: date) -> int:
-    return (day - _EPOCH).days
-
-
-def to_date(day: int | np.integer) -> date:
-    return _EPOCH + timedelta(int(day))
 
 
 def weekday(days: Array) -> Ints:

@@ -16,7 +16,8 @@ from .notify import Notify, announce_failure
 from .server import own_server_unless_set
 
 if TYPE_CHECKING:
-    from .stages import Progress, Run
+    from ..compute.background import Progress
+    from .stages import Run
 
 
 def load_for_run(given: str | Path | dict[str, Any], as_of: date | None, *, announce: bool = True) -> Monitor:

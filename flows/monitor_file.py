@@ -14,6 +14,7 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from ..agent.nightly import AgentSettings
 from ..compute.budget import ComputeBudget
+from ..compute.digests import digest
 from ..compute.errors import InputError, suggest
 from ..compute.settings import AlertSettings, Analysis, Columns, FeatureSettings, Job, Section
 from ..storage.sources import Source
@@ -88,9 +89,7 @@ class Monitor(Section):
     @property
     def series(self) -> str:
         """Reports share a series for as long as their alerts can be compared."""
-        from ..compute.cache import digest  # here, so that a file is checked before NumPy loads
-
-        return digest(self.benchmark.model_dump(mode="json", exclude_defaults=True), self.model_version)
+        return digest([self.benchmark.model_dump(mode="json", exclude_defaults=True), self.model_version])
 
     def run_date(self, moment: datetime | None = None) -> date:
         """The date of a moment, by default now, in the monitor's zone."""

@@ -8,8 +8,9 @@ from datetime import date
 from typing import Any
 
 from ..agent.nightly import narrate
-from ..compute.cache import code_version, digest
-from ..compute.engine import cluster, in_background
+from ..compute.background import Progress, in_background, silent
+from ..compute.digests import code_version, digest
+from ..compute.engine import cluster
 from ..compute.errors import InputError
 from ..compute.findings import write_findings
 from ..compute.job import package_version, run_job
@@ -28,8 +29,6 @@ from .notify import announce_failure, notify_report
 
 STAGES = ("snapshot", "compute", "save", "narrate", "notify", "export")
 
-Progress = Callable[[str, int, int], None]
-
 
 class RunFailed(Exception):
     """A run ended on something other than bad input. The message holds no secret."""
@@ -46,7 +45,7 @@ class Run:
         self, monitor: Monitor, as_of: date, *, announce: bool = True, progress: Progress | None = None
     ) -> None:
         self.monitor, self.as_of, self.announce = monitor, as_of, announce
-        self.progress: Progress = progress or (lambda stage, done, total: None)
+        self.progress = progress or silent
         self.settings = Settings()
         self.repeated = False  # whether the store had this very report already
         self.undelivered: list[str] = []  # why messages are still in the outbox
@@ -108,11 +107,9 @@ class Run:
         monitor, pair = self.monitor, self.pair
         with Store() as store:
             accepted = store.acknowledgements(monitor.name, self.as_of)
-            self.key = digest(
-                monitor.model_dump(mode="json", exclude={"schedule", "notify"}),
-                [self.as_of, pair.current.id, pair.benchmark.id, package_version(), code_version()],
-                [asdict(acknowledgement) for acknowledgement in accepted],
-            )
+            settings = monitor.model_dump(mode="json", exclude={"schedule", "notify"})
+            inputs = [self.as_of, pair.current.id, pair.benchmark.id, package_version(), code_version()]
+            self.key = digest([settings, inputs, list(map(asdict, accepted))])
             if found := store.find(self.key):
                 self.report, self.repeated = store.load(found), True
                 return

@@ -9,8 +9,9 @@ from typing import Any
 
 import polars as pl
 
+from ..compute.dates import day_number
 from ..compute.overview import LEVEL, LEVELS
-from ..compute.periods import day_number, period_name
+from ..compute.periods import period_name
 from ..compute.report import Report
 from ..compute.settings import Thresholds
 

@@ -117,7 +117,9 @@ def _first_line(error: Exception) -> str:
 def _parse(given: str | None) -> sa.URL:
     given = given or Settings().db_url
     if not given:
-        return sa.URL.create("sqlite", database=str(Settings().prepare_home() / "driftline.db"))
+        settings = Settings()
+        settings.prepare_home()
+        return sa.URL.create("sqlite", database=str(settings.sqlite_file))
     try:
         url = sa.make_url(given)
     except (sa.exc.ArgumentError, ValueError):

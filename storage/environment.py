@@ -15,21 +15,14 @@ from ..compute.errors import InputError
 _SECRET_NAME = re.compile(r"SECRET|PASSW|WEBHOOK|SLACK.*URL|_(KEY|KEY_ID|TOKEN|PASS|PWD|AUTH_STRING)$", re.I)
 _PASSWORD_IN_URL = re.compile(r"(://[^:/@\s]*:)(\S+)(?=@)")
 _PASSWORD_AS_OPTION = re.compile(r"([?&;](?:password|pwd|token|secret)=)([^&;\s]+)", re.I)
-# A shorter value is a switch or a count, and hiding it would garble every message.
-_SHORTEST_SECRET = 6
+# A shorter value is a switch, a count or a placeholder, and hiding it would garble every message.
+SHORTEST_SECRET = 6
 
 
-class Settings(BaseSettings):
-    """The `DRIFTLINE_*` variables."""
+class Variables(BaseSettings):
+    """Settings from the environment. A bad value is one message that names its variable."""
 
     model_config = SettingsConfigDict(env_prefix="DRIFTLINE_", env_ignore_empty=True, frozen=True)
-
-    home: Path = Path(".driftline")
-    db_url: str | None = Field(default=None, repr=False)
-    snapshot_url: str | None = None
-    dask_address: str | None = None
-    model: str | None = None
-    confidence: bool = True  # whether answers to questions show their scores
 
     def __init__(self, **given: Any) -> None:
         try:
@@ -37,7 +30,20 @@ class Settings(BaseSettings):
         except ValidationError as error:
             problem = error.errors()[0]
             message = problem["msg"].removeprefix("Value error, ")
-            raise InputError(f"DRIFTLINE_{str(problem['loc'][0]).upper()}: {message}.") from None
+            variable = f"{self.model_config['env_prefix']}{problem['loc'][0]}".upper()
+            raise InputError(f"{variable}: {message}.") from None
+
+
+class Settings(Variables):
+    """The `DRIFTLINE_*` variables."""
+
+    home: Path = Path(".driftline")
+    db_url: str | None = Field(default=None, repr=False)
+    snapshot_url: str | None = None
+    dask_address: str | None = None
+    model: str | None = None
+    model_sees_images: bool = False
+    confidence: bool = True  # whether answers to questions show their scores
 
     @field_validator("db_url")
     @classmethod
@@ -66,6 +72,11 @@ class Settings(BaseSettings):
             raise InputError(f"DRIFTLINE_HOME: cannot use {self.home}: {error.strerror}.") from None
         return self.home
 
+    @property
+    def sqlite_file(self) -> Path:
+        """The store, unless `db_url` names another."""
+        return self.home / "driftline.db"
+
     def page(self, report_id: str) -> Path:
         """Where a run leaves its report as HTML."""
         return self.home / "reports" / f"{report_id}.html"
@@ -92,6 +103,6 @@ def scrub(text: str, *secret_variables: str) -> str:
         form for secret in secrets for form in (secret, unquote(secret), quote(os.fsencode(secret), ""))
     }
     for secret in sorted(spellings, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
+        if len(secret) >= SHORTEST_SECRET:
             text = text.replace(secret, "***")
     return _PASSWORD_AS_OPTION.sub(r"\1***", _PASSWORD_IN_URL.sub(r"\1***", text))

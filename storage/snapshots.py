@@ -3,19 +3,21 @@
 import json
 import os
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
+from ..compute.background import Progress
+from ..compute.digests import digest
 from ..compute.errors import InputError
 from ..compute.files import filesystem, write_atomically
 from ..compute.settings import Job, Window
 from .environment import Settings, scrub
 from .ingest.leases import Leases
-from .ingest.ledger import Ledger, digest
+from .ingest.ledger import Ledger
 from .sources import Source
 
 if TYPE_CHECKING:
@@ -23,7 +25,6 @@ if TYPE_CHECKING:
     from .ingest.intake import Intake, Taken
     from .ingest.parts import Parts
 
-Progress = Callable[[str, int, int], None]
 _LEDGER_LIFE_SECONDS = 45 * 86_400  # longer than between a monthly monitor's runs
 
 

@@ -9,11 +9,12 @@ from tempfile import TemporaryDirectory
 from time import monotonic
 from typing import Any, Self
 
-from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field
+from pydantic_settings import SettingsConfigDict
 
-from ...compute.errors import Cancelled, InputError
+from ...compute.errors import Cancelled
 from ...compute.report import Report
+from ...storage.environment import Variables
 from ..clock import Clock
 from .cell import CUT, Cell
 from .process import Ended, Process
@@ -26,24 +27,14 @@ _POLL_S = 0.02
 _GONE = "The state is gone: the next cell starts with no variables or imports."
 
 
-class KernelSettings(BaseSettings):
+class KernelSettings(Variables):
     """The `DRIFTLINE_KERNEL_*` variables."""
 
-    model_config = SettingsConfigDict(env_prefix="DRIFTLINE_KERNEL_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(env_prefix="DRIFTLINE_KERNEL_")
 
     sandbox: bool = True
     memory_mb: int = Field(default=4096, ge=64, le=1 << 30)
     timeout_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)  # else `tool_timeout_s`
-
-    @classmethod
-    def read(cls) -> Self:
-        try:
-            return cls()
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise InputError(
-                f"DRIFTLINE_KERNEL_{str(problem['loc'][0]).upper()}: {problem['msg']}."
-            ) from None
 
 
 @dataclass(frozen=True)
@@ -61,7 +52,7 @@ class Request:
 
 class Kernel:
     def __init__(self) -> None:
-        self.settings = KernelSettings.read()
+        self.settings = KernelSettings()
         # Settled once: a cell that was let in unapproved must never fall back to the host.
         self.why_on_host = why_no_sandbox() if self.settings.sandbox else "the sandbox is turned off"
         self._folder = TemporaryDirectory(prefix="driftline-kernel-", ignore_cleanup_errors=True)

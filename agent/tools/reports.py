@@ -169,5 +169,5 @@ def _summary(report: Report) -> pl.DataFrame:
 
 
 def _severities(report: Report) -> dict[tuple[str, str | None], str]:
-    alerts = report.tables["alerts"].iter_rows(named=True) if "alerts" in report.tables else ()
+    alerts = report.table("alerts").iter_rows(named=True)
     return {(alert["rule"], alert["feature"]): alert["severity"] for alert in alerts}

@@ -4,11 +4,11 @@ import numpy as np
 
 from ..arrays import Floats, Ints, ratio
 from ..counts import Total, effective_scale
-from ..dates import NO_DAY
+from ..dates import NO_DAY, to_date
 from ..legible import counted
 from ..measures import FEWEST_TO_JUDGE
 from ..outcomes import Outcome
-from ..periods import Span, to_date
+from ..periods import Span
 from ..slices import SMALL_SEGMENTS
 from ..tallies import Comparison, Side
 from .episodes import find

@@ -7,8 +7,9 @@ import numpy as np
 
 from .. import measures
 from ..arrays import Floats, Ints, ratio
+from ..dates import to_date
 from ..measures import FEWEST_TO_JUDGE
-from ..periods import Span, period_name, to_date
+from ..periods import Span, period_name
 from ..statistics import chi_square_tail, g_statistic
 from ..tallies import Comparison
 from .evidence import CLEARING_P, CONVINCING, Candidate, Cause, Evidence

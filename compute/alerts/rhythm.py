@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Floats, Ints, Mask, run_starts
+from ..dates import day_number, to_date
 from ..legible import counted
-from ..periods import Span, day_number, period_numbers, period_span, to_date, weekday
+from ..periods import Span, period_numbers, period_span, weekday
 from ..settings import Grain, Job
 from .evidence import CLEARING_P, CONVINCING, Candidate, Evidence
 from .volume import VOLUME_WARNING, Volume

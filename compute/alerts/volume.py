@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, Ints, ratio
+from ..dates import to_date
 from ..legible import counted
-from ..periods import period_name, to_date
+from ..periods import period_name
 from ..settings import Grain
 from ..statistics import t_tails
 from .episodes import best_run

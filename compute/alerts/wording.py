@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..periods import to_date
+from ..dates import to_date
 
 _LONGEST_VALUE = 60
 

@@ -1,13 +1,12 @@
 """The checks and choices that need both samples: overlap, the columns' roles, and the features."""
 
 from collections.abc import Sequence
-from datetime import date, timedelta
 from os.path import realpath
 
 import numpy as np
 import pyarrow as pa
 
-from ...compute.dates import to_days
+from ...compute.dates import to_date, to_days
 from ...compute.errors import InputError, suggest
 from ...compute.outcomes import bad_flags
 from ...compute.selection import SAMPLE_ROWS, candidate_features, named, reason_to_leave_out
@@ -65,7 +64,7 @@ def _overlap(current: Intake, window: Span, benchmark: Intake) -> Span | None:
 
 def _in_words(days: Span) -> str:
     ends = zip(("from", "to"), days, strict=True)
-    return " ".join(f"{word} {date(1970, 1, 1) + timedelta(day)}" for word, day in ends if day not in ALWAYS)
+    return " ".join(f"{word} {to_date(day)}" for word, day in ends if day not in ALWAYS)
 
 
 def no_rows(benchmark: Intake) -> InputError:

@@ -1,19 +1,12 @@
 """What last night learnt about each source file, so that an unchanged file is not opened again."""
 
-import hashlib
 import json
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from ...compute.digests import code_version, digest
 from ...compute.files import filesystem, write_atomically
-
-# Raise this with any change to what a file is read as.
-_READER_VERSION = 2
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
 class Ledger:
@@ -37,7 +30,7 @@ class Ledger:
         """The stored value, or a new one. With `made_from` None, the value is one that cannot be kept."""
         if made_from is None:
             return make()
-        key = digest([_READER_VERSION, made_from])
+        key = digest([code_version("storage"), code_version(), made_from])  # other code may read it otherwise
         if key not in self._used:
             self._used[key] = (
                 self._known[key] if key in self._known and still_good(self._known[key]) else make()

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import date, timedelta
+from datetime import date
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
+from ...compute.dates import to_date
 from ...compute.errors import InputError
 from ...compute.values import fits
 from ..environment import scrub
@@ -75,7 +76,7 @@ class Query:
         example = self._example(time.name)
 
         def bound(day: int) -> date | int | str:
-            when = date(1970, 1, 1) + timedelta(day)
+            when = to_date(day)
             if isinstance(example, date):
                 return when
             return int(f"{when:%Y%m%d}") if isinstance(example, int) else when.isoformat()

@@ -137,7 +137,7 @@ def test_figures_are_sent_once_and_four_at_most(warm):
     assert warm.eval("1").status == "ok"
 
 
-@pytest.mark.parametrize("sees", ["true", ""])
+@pytest.mark.parametrize("sees", ["True", ""])
 def test_only_a_model_that_sees_gets_the_image(warm, sees, monkeypatch):
     monkeypatch.setenv("DRIFTLINE_MODEL_SEES_IMAGES", sees)
     warm.clear_history()

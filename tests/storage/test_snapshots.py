@@ -10,7 +10,7 @@ from support.monitors import run, write_monitor
 
 from driftline.compute.errors import InputError
 from driftline.compute.settings import Window
-from driftline.storage.ingest import intake
+from driftline.storage.ingest import intake, ledger
 from driftline.storage.readers import files
 from driftline.storage.readers.files import DataFile
 from driftline.storage.snapshots import Snapshots
@@ -271,6 +271,18 @@ def test_the_second_night_reads_the_new_file_alone(tmp_path, home, opened, endin
     assert len(set(home.glob("snapshots/parts/*")) - stored) == 1
     assert second.benchmark == first.benchmark
     assert second.current.id == take(*sources, as_of=day(13), url=tmp_path / "fresh", **ROLES).current.id
+
+
+@pytest.mark.parametrize("upgraded", ["storage", "compute"])
+def test_an_upgrade_reads_the_files_again(book, opened, monkeypatch, upgraded):
+    take(*halves(book), **ROLES)
+    opened.clear()
+    take(*halves(book), **ROLES)
+    assert not opened
+    installed = ledger.code_version
+    monkeypatch.setattr(ledger, "code_version", lambda name="compute": name == upgraded or installed(name))
+    take(*halves(book), **ROLES)
+    assert opened == {book.name}
 
 
 def test_a_rewritten_file_is_never_stale_and_changes_no_snapshot(tmp_path):
