@@ -1,12 +1,13 @@
 """Compiling questions about alerts: which are open, since when, why, and for how many nights."""
 
+import re
+
 from .calendar import When
 from .ranking import Ranking
 from .reading import Declined, Plan, Reading, Reports, among, during, literal, select
-from .vocabulary import DRIFT_RULES, RULES_OF_MEASURES, VALUE_RULES
+from .vocabulary import DRIFT_RULES, EACH, FIRST, RULES_OF_MEASURES, VALUE_RULES
 
 _ALERT = ["feature", "rule", "severity", "state", "since", "segment", "value", "message"]
-_FIRST = {"first", "earliest", "oldest"}
 _NEWEST = "QUALIFY since = max(since) OVER ()"
 _WORST_FIRST = "ORDER BY severity, feature NULLS FIRST, rule"
 
@@ -22,6 +23,8 @@ def alert_filters(reading: Reading, *, drift: tuple[str, ...] = VALUE_RULES) -> 
         if measure not in RULES_OF_MEASURES:
             raise reading.unclear("measure")
         rules += RULES_OF_MEASURES[measure]
+    if "score_auc" in rules:
+        reading.take("score")  # "the model's AUC"
     segments = reading.take("segment")
     if "unacknowledged" in states and len(states) > 1:
         raise reading.unclear("state")
@@ -74,6 +77,14 @@ def alerts(reading: Reading) -> Plan:
             raise reading.unclear("aspect", "subject")
         counts = select([*heading, *aspects, "count(*) AS alerts"], table, where, "GROUP BY ALL ORDER BY ALL")
         return Plan(counts, f"the number of {title}, by {' and '.join(aspects)}", none)
+    if reading.follows("order", "alert") and reading.has("subject", value="monitor") and not nightly:
+        if any(tag.text == "most" for tag in reading.take_tags("order", value="high")):
+            reading.take("subject", value="monitor")
+            most = "GROUP BY monitor QUALIFY rank() OVER (ORDER BY alerts DESC) = 1 ORDER BY monitor"
+            columns = ["monitor", "count(DISTINCT (rule, feature)) AS alerts"]
+            return Plan(select(columns, table, where, most), f"the monitor with the most {title}", none)
+        raise reading.unclear("order", "subject")
+    _take_monitors(reading)
     if reading.take("count"):
         return _count_alerts(reading, table, where, title, bool(nightly))
     if nightly:
@@ -96,6 +107,12 @@ def alerts(reading: Reading) -> Plan:
     return Plan(select([*heading, *_ALERT], table, where, top, order), title, none)
 
 
+def _take_monitors(reading: Reading) -> None:
+    """A plain list answers "which monitors?" and "in each monitor", as its rows name them."""
+    if not (reading.has("count", "order", "stable") or _asks_for_newest(reading)):
+        reading.take("subject", value="monitor")
+
+
 def _asks_for_newest(reading: Reading) -> bool:
     """Whether one alert is meant: "the latest alerts" are all those of the newest report."""
     return any(
@@ -108,7 +125,7 @@ def _count_alerts(reading: Reading, table: str, where: list[str], title: str, ni
     counted = next(
         (tag for tag in reading.tags[_after_count(reading) :] if tag.kind in ("subject", "grain")), None
     )
-    if counted and counted.before in ("each", "per", "by", "every"):
+    if counted and counted.before in EACH:
         if counted.kind != "grain":
             return Plan(
                 select(
@@ -129,8 +146,9 @@ def _count_alerts(reading: Reading, table: str, where: list[str], title: str, ni
             select(columns, source, nights, "GROUP BY ALL ORDER BY as_of"), f"the number of {title}, by night"
         )
     if counted and counted.kind == "grain":
+        key, noun = ("report_id", "reports") if counted.text.startswith("r") else ("as_of", "nights")
         return Plan(
-            select(["count(DISTINCT as_of) AS nights"], table, where), f"the number of nights with {title}"
+            select([f"count(DISTINCT {key}) AS {noun}"], table, where), f"the number of {noun} with {title}"
         )
     if nightly:
         raise reading.unclear("count", "history", "grain")
@@ -164,13 +182,18 @@ def _over_nights(reading: Reading, where: list[str]) -> str:
 def onsets(reading: Reading) -> Plan:
     """Since when: the day on which a problem began, or else the night on which it was first reported."""
     if reading.has("change") and not reading.has("drift", "measure"):
-        reading.take_tags("change")[0].kind = "drift"
+        if (change := reading.take_tags("change")[0]).text.startswith(("diff", "delta")):
+            raise reading.unclear("change", "start", "when", "onset")
+        change.kind = "drift"
     if reading.has("measure"):
         reading.take("change", "drift")
         for tag in reading.take_tags("drift"):
             tag.kind = "filler"
         if reading.has("measure", value="psi") or reading.has("measure", value="missing_rate"):
             reading.take("direction", value=">")
+        if {"auc", "gini", "performance"} >= set(reading.peek("measure")) and not reading.has("feature"):
+            reading.take("direction", value="<")
+            reading.take("direction", value="worse")
     asks_when = reading.take("onset", "when") + reading.take("grain", value="day")
     starts = [tag.text for tag in reading.take_tags("start")]
     reading.take("distribution")
@@ -187,7 +210,7 @@ def onsets(reading: Reading) -> Plan:
         )
     if reading.has("time") and not reading.has("report"):
         times: list[When] = reading.take("time")
-        if asks_when or _FIRST & set(starts):
+        if asks_when or FIRST & set(starts):
             raise reading.unclear("time")
         where, which = [*where, during("since", times)], f"{which} that began {' or '.join(map(str, times))}"
     reports = reading.one_report(dates=reading.has("report"))
@@ -200,7 +223,7 @@ def onsets(reading: Reading) -> Plan:
         last = "QUALIFY recency = min(recency) OVER (PARTITION BY monitor, feature)"
     elif _asks_for_newest(reading):
         last, title = _NEWEST, f"the last to begin of {which} {reports.phrase}"
-    elif _FIRST & set(starts) and not named and (not asks_when or "first" not in starts):
+    elif FIRST & set(starts) and not named and (not asks_when or "first" not in starts):
         last, title = "QUALIFY since = min(since) OVER ()", f"the earliest of {which} {reports.phrase}"
     segments, splits = reading.segments()
     if splits:
@@ -308,6 +331,13 @@ def streaks(reading: Reading) -> Plan:
     return Plan(sql, f"{which} {span}", "There are none.")
 
 
+def asks_for_psi_too(reading: Reading) -> bool:
+    """Whether the PSI is a question of its own, as in "what is age's PSI, and when did it start?"."""
+    kinds = [tag.kind for tag in reading.tags if tag.kind in ("measure", "and", "onset", "when")]
+    apart = bool(re.search("measure and.* (onset|when)|(onset|when) and.* measure", " ".join(kinds)))
+    return apart and reading.peek("measure") == ["psi"] and reading.has("feature")
+
+
 def drifting(reading: Reading) -> Plan:
     """The alerts say whether features drift: they weigh chance and recent days, as a PSI alone does not."""
     stable = reading.take("stable", "status")
@@ -318,6 +348,7 @@ def drifting(reading: Reading) -> Plan:
     if reading.take("drift", "change") and stable and not reading.has("feature"):
         raise reading.unclear("drift", "stable", "status")
     reading.take("distribution", "benchmark", "compare", "window")
+    _take_monitors(reading)
     features, reports = reading.features(), reading.one_report()
     found = select(
         [
@@ -335,6 +366,7 @@ def drifting(reading: Reading) -> Plan:
     where = [*reports.conditions, *reading.where(features)]
     columns = [*reading.heading, "feature", "psi", "psi_latest", "severity", "since", "status", "message"]
     if features:
+        reading.take("measure", "onset", "when", "start")
         columns.insert(
             -6, "CASE WHEN severity IS NOT NULL THEN true WHEN status = 'ok' THEN false END AS drifting"
         )
@@ -351,6 +383,7 @@ def drifting(reading: Reading) -> Plan:
     else:
         where, title = [*where, "severity IS NOT NULL"], "features with an alert on their values"
     if not features and reading.take("count"):
+        title = title.replace("each feature", "features")
         return Plan(
             select(["count(*) AS features"], source, where), f"the number of {title} {reports.phrase}"
         )

@@ -8,6 +8,7 @@ from .ranking import Ranking
 from .reading import Declined, NeedsComputing, Plan, Reading, Unanswerable, among, literal, select
 from .relations import RELATIONS
 from .slicing import find_slice
+from .vocabulary import EACH
 from .words import Tag
 
 _BUNDLES = {
@@ -15,7 +16,6 @@ _BUNDLES = {
     "auc_interval": ["auc", "auc_low", "auc_high"],
     "calibration": ["bad_rate", "predicted_bad_rate", "calibration_p_value"],
 }
-_EACH = ("each", "every", "per", "by")
 
 
 def measures(reading: Reading) -> Plan:
@@ -27,7 +27,12 @@ def measures(reading: Reading) -> Plan:
     many_features = table == "trend" and len(features) != 1 and (names != ["row_count"] or bool(features))
     ordered = reading.has("order", "sorted", "comparison")
     grains = reading.take_tags("grain", "when")
-    over_time = bool(reading.take("history")) or (ordered and not many_features and len(segments) < 2)
+    if segments and not ordered and _also_overall(reading):
+        segments = ["all", *segments]
+    by_monitor = len(reading.monitors) > 1 and not reading.has("count")
+    by_monitor = by_monitor and bool(reading.take("subject", value="monitor"))
+    side_by_side = many_features or len(segments) > 1 or by_monitor
+    over_time = bool(reading.take("history")) or (ordered and not side_by_side)
     # A PSI has no benchmark value to have moved from, so "has it risen?" is about its history.
     moving = reading.has("time", "nights") or (
         names == ["psi"] and reading.has("measure", "direction") and not segments
@@ -43,7 +48,12 @@ def measures(reading: Reading) -> Plan:
     if absent := [name for name in names if name not in held]:
         raise NeedsComputing(f"The reports do not hold {absent[0]} {part.phrase}.")
 
-    free = {"feature": many_features, "segment": len(segments) > 1, part.time: part.runs}
+    free = {
+        "feature": many_features,
+        "segment": len(segments) > 1,
+        "monitor": by_monitor,
+        part.time: part.runs,
+    }
     if ordered and many_features and part.runs and not grains and not reading.has("history", "ever"):
         raise NeedsComputing(f"The reports hold no single {names[0]} for those days together. Ask by day.")
     where = [*part.where, *reading.where(features)]
@@ -109,6 +119,13 @@ def measures(reading: Reading) -> Plan:
         by_size = [f"{names[0]} DESC"] * (not part.runs and (many_features or bool(splits)))
         order = f"ORDER BY {', '.join(by_size + keys)}" if keys else ""
     return Plan(select(columns, source, where, order), title)
+
+
+def _also_overall(reading: Reading) -> bool:
+    """Whether all rows are wanted beside the segments: "the AUC overall and by channel"."""
+    return reading.has("and", "compare") and any(
+        re.search("overall|whole (portfolio|book|population)", tag.text) for tag in reading.tags
+    )
 
 
 def _with_latest(source: str, names: list[str]) -> tuple[str, list[str]]:
@@ -232,7 +249,7 @@ def _ranking(
             raise reading.unclear("change", "direction", "order", "comparison")
         reading.take("direction" if not free["feature"] else "")
     nouns = [
-        tag for tag in [*nouns, *(t for t in reading.tags if t.kind == "subject")] if tag.before not in _EACH
+        tag for tag in [*nouns, *(t for t in reading.tags if t.kind == "subject")] if tag.before not in EACH
     ]
     single = (bool(nouns) and not any(tag.plural for tag in nouns)) or (not nouns and reading.has("measure"))
     ranked = names[:1] if asked[0] in _BUNDLES and len(asked) == 1 else names
@@ -257,8 +274,12 @@ def _ranking(
 
 def _each(reading: Reading, free: dict[str, bool], time: str) -> list[str]:
     """The columns of "the worst feature in each channel": a ranking starts anew for each of their values."""
-    columns = {"subject": "feature", "dimension": "segment", "segments": "segment", "grain": time}
-    each = [columns[tag.kind] for tag in reading.tags if tag.kind in columns and tag.before in _EACH]
+    columns = {"subject": "", "dimension": "segment", "segments": "segment", "grain": time}
+    each = [
+        tag.value if tag.kind == "subject" else columns[tag.kind]
+        for tag in reading.tags
+        if tag.kind in columns and tag.before in EACH
+    ]
     if {name for name, is_free in free.items() if is_free} - set(each):
         return each
     if any(tag.before != "by" for tag in reading.tags if tag.kind in columns) and not reading.has("sorted"):

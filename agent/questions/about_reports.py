@@ -145,7 +145,8 @@ def bins(reading: Reading) -> Plan:
 def is_comparison(reading: Reading) -> bool:
     """Whether two reports are set side by side, as opposed to days within one."""
     has, times = reading.has, reading.peek("time")
-    if has("cleared"):
+    versus = ("vs", "against", "than")
+    if has("cleared") or any(tag.kind == "previous" and tag.text.startswith(versus) for tag in reading.tags):
         return True
     since = any(when.ends for when in times) or has("since")
     since |= any(tag.kind == "previous" and tag.text.startswith("since") for tag in reading.tags)
@@ -159,8 +160,11 @@ def is_comparison(reading: Reading) -> bool:
     ):
         return True  # "age's PSI vs last week": the other side is now
     of_score = {*reading.peek("measure")} & {"auc", "gini"} and not has("feature", "grain", "history")
-    if of_score and times and all(end.kind == "day" for when in times for end in when.ends or (when,)):
+    ends = [end for when in times for end in when.ends or (when,)]
+    if of_score and times and all(end.kind == "day" for end in ends):
         return True
+    if of_score and since and [(end.kind, end.relative) for end in ends] == [("week", True)]:
+        return True  # last week's own outcomes are seldom ripe
     if (
         len(times) == 2
         and all(when.kind == "day" for when in times)
@@ -177,13 +181,19 @@ def is_comparison(reading: Reading) -> bool:
         return False
     if has("measure"):
         return since and has("subject")
+    if has("order") and len(times) == 1 and times[0].kind in ("week", "month", "quarter"):
+        return bool(times[0].relative)  # "what moved most in August?" is that period's drift
     return bool(times) or not has("order", "subject", "drift", "distribution", "latest period", "nights")
 
 
 def changes(reading: Reading) -> Plan:
     reading.take("change", "compare", "report", "since")
+    if len(reading.peek("monitor")) > 1 and not reading.has("time", "previous", "nights"):
+        raise reading.unclear("monitor")  # one monitor against another
     pairs = _pairs(reading)
-    title = "; ".join(f"from the report of {a['as_of']} to that of {b['as_of']}" for a, b in pairs)
+    title = "; ".join(
+        dict.fromkeys(f"from the report of {a['as_of']} to that of {b['as_of']}" for a, b in pairs)
+    )
     ids = [among("report_id", [pair[side]["report_id"] for pair in pairs]) for side in (0, 1)]
     if reading.has("alert", "cleared", "severity", "state"):
         return _alert_changes(reading, ids, title)
@@ -269,9 +279,16 @@ def _pairs(reading: Reading) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     ids, times = reading.take("report id"), reading.take("time")
     previous = reading.take("previous") + reading.take("nights", value=2)
     onward = reading.has("since", "compare") or any(when.ends for when in times)
+    onward |= reading.has("newest", "newest report") and reading.has("between", "and")
     if not reading.follows("report", "time"):  # "changed from 3 March", but not "the report from 3 March"
         onward |= any(tag.kind in ("time", "report id") and tag.before == "from" for tag in reading.tags)
     days = [day for when in times for day in _report_dates(when, reading)]
+    said = " ".join("PREVIOUS" if tag.kind == "previous" else tag.text for tag in reading.tags)
+    sides = [tag.kind for tag in reading.tags if tag.kind in ("previous", "time", "report id")]
+    if sides[:1] == ["previous"] and len(sides) > 1 and days != [reading.as_of]:
+        raise reading.unclear("previous", "time", "report id")  # previous to the newest, or to the other?
+    # "What changed in the previous report?" sets that one against its own predecessor.
+    back = int("in the PREVIOUS" in said and not reading.has("compare", "newest", "newest report", "time"))
     pairs = []
     for monitor in reading.monitors:
         own = [each for each in reading.scope.reports if each["monitor"] == monitor.name]
@@ -285,7 +302,7 @@ def _pairs(reading: Reading) -> list[tuple[dict[str, Any], dict[str, Any]]]:
             since = onward and not previous
             earlier = [each for each in current if own.index(each) > own.index(named[0])]
             named += current[:1] if since and named[0] is not current[0] else earlier[:1]
-        newest = own if reading.scope.is_narrowed and len(own) == 2 else current[:2]
+        newest = own if reading.scope.is_narrowed and len(own) == 2 else current[back : back + 2]
         named = sorted(named or newest, key=own.index, reverse=True)
         if len(named) == 2:
             if named[0]["series"] != named[1]["series"]:

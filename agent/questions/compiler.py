@@ -9,14 +9,12 @@ from itertools import pairwise
 from ...compute.errors import suggest
 from . import about_alerts, about_reports
 from .about_measures import measures
+from .grammar import check_grammar
 from .reading import Declined, NeedsComputing, Plan, Reading, Unanswerable
 from .scope import Monitor, Scope
+from .senses import in_context
 from .spelling import mend
 from .words import Names, Tag, split, tag
-
-# What can stand on the other side of a comparison, and what a summary can be of.
-_SIDES = {"time", "previous", "report", "report id", "nights", "benchmark", "segment"}
-_TOPICS = {"change", "compare", "alert", "measure", "drift", "history"}
 
 
 def compile_question(question: str, scope: Scope) -> Plan:
@@ -48,10 +46,13 @@ def _compile(question: str, scope: Scope, names: Names) -> Plan:
     readings = [_tags(question, scope, monitors, names, as_names=each) for each in (False, True)]
     plans, refusals = {}, []
     for as_names, tags in enumerate(readings[: 1 + (readings[0] != readings[1])]):
+        if as_names and not _may_be_names(tags, readings[0], monitors):
+            break
         try:
             _check_words(tags, monitors)
             chosen = _narrowed(tags, scope)
-            tags = _in_context(_tags(question, scope, chosen, names, as_names=bool(as_names)))
+            tags = in_context(_tags(question, scope, chosen, names, as_names=bool(as_names)))
+            check_grammar(tags)
             reading = Reading(tags, scope, chosen)
             plan = _intent(reading)(reading)
             reading.finish()
@@ -68,84 +69,21 @@ def _compile(question: str, scope: Scope, names: Names) -> Plan:
     return plans.popitem()[1]
 
 
+def _may_be_names(as_names: list[Tag], as_words: list[Tag], monitors: list[Monitor]) -> bool:
+    """Whether ordinary words could be features here: in "status drift", but not in "alert status"."""
+    scores = {monitor.setting("columns", "score") for monitor in monitors}
+    named = [each for each in as_names if each.kind == "feature" and each not in as_words]
+    if named and all(scores >= set(each.value) for each in named):
+        return not any(each.kind == "score" for each in as_words)  # model_score is "the model score" anyway
+    of_figures = {"measure", "drift", "stable", "distribution", "bins", "history"}
+    return any(each.kind in of_figures for each in as_names) or all(
+        each.before in ("on", "about", "in", "with", "is", "and") for each in named
+    )
+
+
 def _tags(question: str, scope: Scope, monitors: list[Monitor], names: Names, *, as_names: bool) -> list[Tag]:
     today = max(filter(None, (monitor.as_of for monitor in monitors)), default=date.today())
     return tag(question, names, today, [report["report_id"] for report in scope.reports], as_names=as_names)
-
-
-def _in_context(tags: list[Tag]) -> list[Tag]:
-    """Settle the words whose meaning depends on the others."""
-    kinds = {each.kind for each in tags}
-    measures = {each.value for each in tags if each.kind in ("measure", "drift")}
-    for each in tags:
-        match each.kind, each.value, each.text:
-            case "state", "worse", _ if kinds & {"measure", "drift", "score"} and "alert" not in kinds:
-                each.kind = "direction"  # "has the Gini got worse?"
-            case "state", "worse", _ if "feature" in kinds and not kinds & {"alert", "severity", "previous"}:
-                each.kind = each.value = "history"  # "is age getting worse?" is more than last night's state
-            case "state", "worse", _ if not kinds & {"alert", "severity", "open"}:
-                each.kind = "direction"  # a feature that gets its first alert has got worse too
-            case "filler", _, "only" | "just" if {"segment", "drift"} <= kinds:
-                each.kind = "unknown"  # "drifted only in web" also asks about the other segments
-            case "and", _, "both" if "subject" in kinds and kinds & {"drift", "alert", "severity"}:
-                each.kind = "unknown"  # "features that drifted in both web and app" is no union
-            case "more", _, _ if any(t.text == "which" for t in tags) and not kinds & {*_SIDES, "compare"}:
-                each.kind, each.value = "order", "high"  # "which has more drift, age or income?"
-            case "full", _, _ if kinds & {"history", "alert"} and "grain" not in kinds:
-                each.kind = "filler"  # "the full history", but not "full weeks"
-            case "count", _, "how many" if _is_duration(tags):
-                each.kind = each.value = "onset"
-            case "compare", _, "against" if "alert" in kinds and not kinds & _SIDES:
-                each.kind = "filler"  # "any alerts against age?"
-            case "findings", _, "summarise" | "summary" | "overview" if kinds & _TOPICS:
-                each.kind = "filler"  # "summarise the changes"
-            case "why", _, "driver" | "drivers" if (
-                "drift" in kinds and "order" in kinds and "feature" not in kinds
-            ):
-                each.kind = "filler"  # "the main drivers of drift" are the features that drifted most
-            case "measure", _, "zero" if measures - {"zero_rate", "share"}:
-                each.kind = "unknown"  # "features with zero PSI"
-            case "open", _, _ if measures and not kinds & {"alert", "severity", "drift"}:
-                each.kind = "unknown"  # "pending applications"
-            case "distribution", _, _ if {"order", "subject", "benchmark"} <= kinds and not measures:
-                each.kind = each.value = "drift"  # "the features furthest from their benchmark distribution"
-            case "measure", _, "applications" | "applicants" | "rows" | "records" if len(measures) > 1:
-                if each.before != "and" and "count" not in kinds:
-                    each.kind = "filler"  # "the PSI of web applications"
-            case "measure", _, "mix" if kinds & {"change", "drift"}:
-                each.kind = "filler"  # "has the channel mix changed?"
-            case "measure", "share", _ if measures & {"missing_rate", "zero_rate"} and not kinds & {
-                "bins",
-                "category",
-            }:
-                each.kind = "filler"  # "what share of income is missing?"
-            case "comparison", _, text if text.endswith("than") and not kinds & {
-                "number",
-                "percent",
-                "subject",
-            }:
-                each.kind = "compare"  # "is it higher than age's?"
-            case "why", _, text if kinds & {"dimension", "segments"} and text.startswith(("dr", "behind")):
-                each.kind = "filler"  # "which channel drives it?" is the PSI by channel
-            case "subject", "monitor", _ if "monitor" in kinds:
-                each.kind = "filler"  # "the loans monitor"
-            case "running", _, text if text.endswith(" of") and not kinds & {"alert", "severity", "drift"}:
-                each.kind = "history" if kinds & {"time", "nights"} else "filler"  # "each of the last 5 days"
-            case "change", _, "mover" | "movers" if "order" in kinds and not kinds & {
-                "previous",
-                "report",
-                "measure",
-            }:
-                each.kind = each.value = "drift"  # "the biggest movers in week 50"
-            case "score", _, "model" if kinds & {"subject", "alert"}:
-                each.kind = "filler"  # "the model's inputs"
-    return tags
-
-
-def _is_duration(tags: list[Tag]) -> bool:
-    """Whether the question is like "for how many days has age been drifting?", which its onset answers."""
-    said = " ".join(each.text for each in tags)
-    return bool(re.search(r"how many days ha(s|ve) .* been drifting$", said))
 
 
 def _check_words(tags: list[Tag], monitors: list[Monitor]) -> None:
@@ -204,7 +142,8 @@ def _intent(reading: Reading) -> Callable[[Reading], Plan]:
     if about_reports.is_comparison(reading):
         return about_reports.changes
     timed = has("onset") or (has("when") and has("start"))
-    if timed and has("order") and has("drift") and not has("feature"):
+    ranks_drift = has("order") and has("drift") and not has("feature")
+    if timed and (ranks_drift or about_alerts.asks_for_psi_too(reading)):
         return about_alerts.drifting
     if has("onset") or (has("start", "when") and not has("comparison", "order") and (figures or of_alerts)):
         return about_alerts.onsets

@@ -1,5 +1,6 @@
 """The words of a question that order, cut and filter rows: "top 3", "worst", "above 0.1", "rose"."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -57,7 +58,11 @@ class Ranking:
         )
         high = (high or bool(change and order == "worst")) != reading.has("stable")
         ranking.key = f"{value} {'DESC' if high else 'ASC'}"
-        ranking.top = _count(reading) or (None if reading.has("sorted") else 1 if single else _USUAL_TOP)
+        # "Lowest first" and "best to worst" order all the rows.
+        whole = reading.has("sorted") or any(
+            re.search(" (first|to )", tag.text) for tag in reading.take_tags("order")
+        )
+        ranking.top = _count(reading) or (None if whole else 1 if single else _USUAL_TOP)
         ranking.conditions.append(f"{value} IS NOT NULL")
         word = ("largest" if high else "smallest") if change else ("highest" if high else "lowest")
         ranking.phrase += (

@@ -113,7 +113,9 @@ def _calendar(
     """Days or calendar periods, each from the report that knows it best."""
     phrase = " and ".join(map(str, times))
     on_days = unit == "day" or (not unit and times and all(when.kind == "day" for when in times))
-    grain = "day" if daily and on_days else reading.grain()
+    trend = not unit and not times and any(tag.text.startswith("trend") for tag in reading.tags)
+    # Days are the same in monitors whose periods are not.
+    grain = "day" if daily and (on_days or not (unit or times or trend)) else reading.grain()
     exact = bool(times) and all(when.kind == grain for when in times) and unit in (None, "period", grain)
     if len(times) == 1 and exact and over_time and not unit and daily and grain != "day":
         exact = False  # "the history in August" is its days
@@ -122,7 +124,7 @@ def _calendar(
     )
     # "From week 49 to week 52" asks for weeks.
     in_periods |= not unit and any([end.kind for end in when.ends] == [grain, grain] for when in times)
-    in_periods |= not unit and not times and any(tag.text.startswith("trend") for tag in reading.tags)
+    in_periods |= trend
     if daily and (on_days or not (exact or in_periods or unit)):
         where = [during("day", times)] if times else []
         if on_days or over_time:

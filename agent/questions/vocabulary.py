@@ -5,6 +5,15 @@ Phrases are separated by commas. `a/b c` stands for "a c" and "b c". Plurals nee
 
 from itertools import product
 
+EACH = ("each", "every", "per", "by")
+FIRST = {"first", "earliest", "oldest", "longest"}
+PEOPLE = ("customer", "client", "borrower", "user", "member", "people")
+# Those that are common in the names of credit data's columns.
+_ABBREVIATIONS = """acc:account acct:account addr:address amnt:amount amt:amount bal:balance cnt:count
+delinq:delinquency emp:employment enq:enquiry inc:income inq:inquiry int:interest len:length mth:month
+pmt:payment revol:revolving txn:transaction util:utilisation yr:year"""
+ABBREVIATIONS = dict(pair.split(":") for pair in _ABBREVIATIONS.split())
+
 MEASURES = {
     "psi": """psi, psis, psi score, stability, population stability index, population stability,
         stability index, drift score/level/measure""",
@@ -46,7 +55,9 @@ MEASURES = {
     "calibration": """calibration, calibrated, well calibrated, miscalibrated,
         under/over predict/predicting/estimate/estimating risk/defaults/bads,
         underpredict/overpredict/underestimate/overestimate risk/defaults/bads,
-        predicted vs/versus/and/against actual/observed/realised bad/default rate,
+        predicted/expected vs/versus/against actual/observed/realised bad/default rate,
+        predicted and actual/observed/realised bad/default rate,
+        actual/observed/realised vs/versus/against expected bad/default rate,
         actual/observed/realised vs/versus/and/against predicted bad/default rate""",
 }
 
@@ -87,6 +98,7 @@ _WORDS: dict[str, dict[str, str] | str] = {
             model input, offender""",
         "monitor": "monitor",
     },
+    "people": ", ".join(PEOPLE),
     "segments": "segment, where, subgroup, sub population",
     "bins": "bin, bucket, band, category, histogram, decile",
     "distribution": "distribution, distributed",
@@ -94,7 +106,8 @@ _WORDS: dict[str, dict[str, str] | str] = {
     "alert": """alert, alerting, alerted, alarm, problem, issue, flag, flagged, wrong, broken, broke, breach,
         incident, trouble, fault, anomaly, been/is/go/went off, need/needing/require attention,
         need/needing/require my/our attention,
-        worry/worried/concerned about, concern, red flag, be aware of, misbehaving, acting up""",
+        worry/worried/concerned about, concern, red flag, be aware of, misbehaving, acting up,
+        break, fail, failing, failed""",
     "report": "report, run, nightly report/run, as of, as at, night of",
     "status": "status, health, healthy, ok, okay, fine, all right",
     "findings": "finding, summary, summarise, narrative, overview, headline, what happened",
@@ -109,7 +122,8 @@ _WORDS: dict[str, dict[str, str] | str] = {
     },
     "open": "open, active, outstanding, unresolved, firing, live, pending",
     "raised": "raised, fired, triggered, fire, raise, trigger, came/come/popped up",
-    "cleared": "cleared, alert clear, resolved, recovered, fixed, closed, went/gone away, disappeared",
+    "cleared": """cleared, alert clear, resolved, recovered, fixed, closed, went/gone away, are/is gone,
+        disappeared""",
     "drift": """drift, drifted, drifting, drifter, shift, shifted, shifting, unstable, instability, deviated,
         diverged, data/population/distribution drift/shift, deviate, deviating, deviation, diverge, diverging,
         divergence, stability problem/issue, drifted/shifted/drifting/shifting away""",
@@ -117,7 +131,7 @@ _WORDS: dict[str, dict[str, str] | str] = {
         not drift/drifted/drifting, no/without drift, not been drifting""",
     "change": """change, changed, changing, different, difference, differ, diff, delta, moved, move,
         moving, mover, movement""",
-    "compare": "compare, compared, comparing, comparison, versus, vs, against, relative to",
+    "compare": "compare, compared, comparing, comparison, versus, vs, against, relative to, than",
     "direction": {
         ">": """rise, rose, risen, rising, increase, increased, increasing, go/went/gone/going up, grew,
             grown, jump, jumped, spike, spiked""",
@@ -130,9 +144,10 @@ _WORDS: dict[str, dict[str, str] | str] = {
     "order": {
         "high": """most, highest, largest, biggest, greatest, top, strongest, peak, peaked, furthest, hardest,
             farthest, heaviest, sharpest, main, leading, most heavily/strongly/sharply""",
-        "low": "least, lowest, smallest, fewest, weakest, bottom",
-        "worst": "worst, worst offender, most severe/serious/urgent",
-        "best": "best",
+        "low": """least, lowest, smallest, fewest, weakest, bottom, lowest/smallest first,
+            least/lowest/smallest to most/highest/largest""",
+        "worst": "worst, worst offender, most severe/serious/urgent, worst first",
+        "best": "best, best first, best to worst",
     },
     "more": "more",
     "full": "full, complete, entire",
@@ -155,7 +170,7 @@ _WORDS: dict[str, dict[str, str] | str] = {
         how long ago, how far back, date back, date back to""",
     "start": """start, started, starting, begin, began, begun, first, become, became, appear, emerge, emerged,
         detected, noticed, spotted, kick/kicked/set in,
-        earliest, oldest, turn, turned, go, went, going, gone""",
+        earliest, oldest, longest, turn, turned, go, went, going, gone""",
     "running": """running, in a row, consecutive, consecutively, straight, on end, successive,
         each/all/every of""",
     "grain": {
@@ -181,7 +196,8 @@ _WORDS: dict[str, dict[str, str] | str] = {
         since/from/to/with/than/against the last report/run""",
     "latest period": {
         "period": "latest/last/current/recent/newest period, most recent period, recently, lately, recent",
-        **{unit: f"latest/newest {unit}, most recent {unit}" for unit in ("day", "week", "month", "quarter")},
+        **{unit: f"latest/newest {unit}, most recent {unit}" for unit in ("week", "month", "quarter")},
+        "day": "latest/newest day/daily, most recent day/daily",
     },
     "window": "overall, whole/entire/full window/period, window, in total",
     "between": "between",

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
@@ -11,7 +11,7 @@ from typing import Any
 
 from .calendar import read_time, spell_spans
 from .scope import Monitor
-from .vocabulary import phrases
+from .vocabulary import ABBREVIATIONS, PEOPLE, phrases
 
 Key = tuple[str, ...]
 Meaning = tuple[str, Any]
@@ -28,6 +28,7 @@ _PUNCTUATION = set("?.!'\"`:;()-=“”‘’–—")
 _UNITS = {"month", "day", "year", "week", "pct", "usd", "eur", "gbp", "num", "n", "log", "m"}
 _PREPOSITIONS = {"to", "of", "at", "in", "per", "since", "on"}
 _BEFORE_A_NAME = {"of", "for", "feature", "variable", "column", "did", "has"}
+_KINDS_OF = {"type", "name", "code", "group", "id"}
 _ONLY_PLURAL = {"bads", "defaults", "ones", "does"}
 
 
@@ -37,11 +38,23 @@ class Tag:
     value: Any
     text: str
     before: str  # the word in front of it
+    after: str = ""  # and the one that follows
     used: bool = False
 
     @property
     def plural(self) -> bool:
         return stem(self.text) != self.text
+
+
+def neighbours(tags: Sequence[Tag]) -> Iterator[tuple[Tag, Tag, Tag]]:
+    """Each tag between the nearest ones that are no fillers."""
+    edge = Tag("edge", None, "", "")
+    for at, each in enumerate(tags):
+        left, right = (
+            next((other for other in side if other.kind != "filler"), edge)
+            for side in (reversed(tags[:at]), tags[at + 1 :])
+        )
+        yield left, each, right
 
 
 def split(text: str) -> tuple[list[str], set[int]]:
@@ -83,7 +96,8 @@ class Names:
     def __init__(self, monitors: Sequence[Monitor], categories: Iterable[tuple[str, str]] = ()) -> None:
         features = {name: row for monitor in monitors for name, row in monitor.features.items()}
         segments = list(dict.fromkeys(name for monitor in monitors for name in monitor.segments))
-        self.columns = {key(name.partition("=")[0]): name.partition("=")[0] for name in segments}
+        columns = [name.partition("=")[0] for name in segments]
+        self.columns = {key(column): column for column in columns}
         self.full: dict[Key, Meaning] = {
             **_grouped("monitor", ((key(each.name), each.name) for each in monitors if each.name)),
             **{words: ("dimension", column) for words, column in self.columns.items()},
@@ -102,6 +116,7 @@ class Names:
             **_grouped(
                 "category", ((w, pair) for pair in categories if pair[1] for w in _with_column(*pair))
             ),
+            **{_noun(column): ("dimension", column) for column in columns},
             **{words: meaning for words, meaning in prefixes.items() if len(meaning[1]) > 1},
             **_grouped(
                 "feature", ((key(text.removeprefix("The ")), name) for name, _, text in described if text)
@@ -109,7 +124,7 @@ class Names:
             **{
                 words: ("feature" if len(names) == 1 else "ambiguous", names)
                 for words, (_, names) in _grouped(
-                    "", ((w, n) for n in features for w in _short_forms(key(n)))
+                    "", ((w, n) for n in features for w in _other_names(n))
                 ).items()
             },
         }
@@ -125,7 +140,22 @@ def _grouped(kind: str, pairs: Iterable[tuple[Key, Any]]) -> dict[Key, Meaning]:
 
 def _with_column(column: str, value: str) -> list[Key]:
     name, own = key(column), key(value)
-    return [name + own, own + name, (*name, "is", *own), (*name, *own, "segment")] if own else []
+    forms = [name + own, own + name, own + _noun(column), (*name, "is", *own), (*name, *own, "segment")]
+    return forms if own else []
+
+
+def _noun(column: str) -> Key:
+    """What a column sorts: the values of dealer_type are dealers."""
+    name = key(column)
+    return name[:-1] if len(name) > 1 and name[-1] in _KINDS_OF else name
+
+
+def _other_names(name: str) -> list[Key]:
+    """A feature's short forms, also with its abbreviations written out: annual_inc is "annual income"."""
+    words = key(name)
+    written_out = tuple(_key(ABBREVIATIONS.get(word, word)) for word in words)
+    forms = [*_short_forms(words), written_out, *_short_forms(written_out)]
+    return [form for form in forms if form != words and " ".join(form) not in PEOPLE]
 
 
 def _short_forms(words: Key) -> list[Key]:
@@ -150,7 +180,8 @@ def tag(question: str, names: Names, today: date, report_ids: Sequence[str], *, 
         if time := read_time(words, at, today):
             options.insert(0, (time[0], ("time", time[1])))
         for length in range(1, min(names.longest, len(words) - at) + 1):
-            if meaning := _meaning(tuple(keys[at : at + length]), names, before, as_names):
+            after = "".join(words[at + length : at + length + 1])
+            if meaning := _meaning(tuple(keys[at : at + length]), names, before, after, as_names):
                 options.insert(0 if meaning[0] == "feature" else len(options), (length, meaning))
         whole = 1 + next(n for n in range(len(words)) if at + n + 1 not in tied)
         options = [option for option in options if at + option[0] not in tied]
@@ -158,15 +189,24 @@ def tag(question: str, names: Names, today: date, report_ids: Sequence[str], *, 
         if words[at : at + 2] == ["over", "the"] and (time := read_time([*words, ""], at + 2, today)):
             length, kind, value = time[0] + 2, "time", time[1]
         text = ("_" if length == whole else " ").join(words[at : at + length])
-        tags.append(Tag(kind, value, text, before))
+        tags.append(Tag(kind, value, text, before, "".join(words[at + length : at + length + 1])))
         at += length
     for each, following in zip(tags, [*tags[1:], tags[0]], strict=True):
         _as_split(each, following, names)
+        if each.kind == "feature" and _means_people(each):
+            each.kind = "unknown"
     return tags
 
 
-def _meaning(words: Key, names: Names, before: str, as_names: bool) -> Meaning | None:
+def _means_people(found: Tag) -> bool:
+    """The words "new customers" mean some of the rows, and not the feature new_customer."""
+    return found.plural and all(split(name)[0][-1:] in ([word] for word in PEOPLE) for name in found.value)
+
+
+def _meaning(words: Key, names: Names, before: str, after: str, as_names: bool) -> Meaning | None:
     phrase, full, value = _vocabulary().get(words), names.full.get(words), names.values.get(words)
+    if phrase and after == "of" and before not in _BEFORE_A_NAME:
+        return phrase  # "the status of the alerts"
     if full and (not phrase or as_names or (before in _BEFORE_A_NAME and phrase[0] != "filler")):
         return full
     if value and (not phrase or (as_names and phrase[0] != "filler")):
