@@ -76,6 +76,9 @@ def run(
     ] = None,
     time: Annotated[str | None, _column("The date of each row.")] = None,
     target: Annotated[str | None, _column("The outcome: 1 or true is bad.")] = None,
+    bad_value: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL", help="The bad outcome, if not 1. May be repeated.")
+    ] = None,
     score: Annotated[str | None, _column("The model's score.")] = None,
     segment: Annotated[list[str] | None, _column("A column to split by. May be repeated.")] = None,
     as_of: AsOf = None,
@@ -90,11 +93,13 @@ def run(
     from ..flows.launch import load_for_run
     from ..flows.monitor_file import load_monitor
 
-    columns = {"time": time, "target": target, "score": score, "segments": segment}
+    columns = {"time": time, "target": target, "bad_value": bad_value, "score": score, "segments": segment}
     if monitor and any([current, benchmark, *columns.values()]):
         raise InputError(
             "Give a monitor file, or --current and --benchmark with their columns, but not both."
         )
+    if monitor and monitor.suffix.lower() in (".csv", ".gz", ".parquet", ".xlsx"):
+        raise InputError(f"{monitor} is data, not a monitor file. Draft one with: driftline init {monitor}")
     if monitor:
         settings = load_for_run(monitor, as_of)
     elif current and benchmark:

@@ -43,7 +43,9 @@ def serve(files: Sequence[Path], *, port: int, tell: Callable[[str], None]) -> N
             for each, monitor in zip(deployments, monitors.values(), strict=True):
                 runner.add_deployment(each)
                 cron = monitor.schedule.cron
-                when = f"at '{cron}' in {monitor.columns.timezone}" if cron else "on demand only (no cron)"
+                when = (
+                    f"at '{cron}' in {monitor.columns.timezone}" if cron else "on demand: no [schedule] cron"
+                )
                 tell(f"Serving {each.full_name} {when}")
             if server:
                 tell(f"Prefect's UI is at {server.origin}, and its API at {server.origin}/api")

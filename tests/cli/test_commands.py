@@ -32,6 +32,14 @@ def test_two_files_need_no_monitor_file(tmp_path, monkeypatch):
     assert row["psi"] == pytest.approx(-0.2 * math.log(0.75) + 0.2 * math.log(2))
 
 
+def test_two_files_may_have_worded_outcomes(tmp_path):
+    rows = [f"{age},{status}" for age in range(20, 60) for status in ("paid", "paid", "late", "lost")]
+    (file := tmp_path / "loans.csv").write_text("\n".join(["age,status", *rows]))
+    files = ["run", "--current", file, "--benchmark", file, "--no-prefect", "--target", "status"]
+    assert driftline(*files, "--bad-value", "late", "--bad-value", "lost").status == 0
+    assert driftline("show", "--table", "labels", "--json").json[0]["bad_rate"] == 0.5
+
+
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [
@@ -39,6 +47,7 @@ def test_two_files_need_no_monitor_file(tmp_path, monkeypatch):
         (["run", "--current", "a.csv"], "--benchmark"),
         (["run", "a.toml", "--time", "day"], "not both"),
         (["run", "absent.toml"], "absent.toml"),
+        (["run", "loans.csv"], "driftline init loans.csv"),
         (["run", "a.toml", "--as-of", "1/2/2026"], "2026-08-31"),
         (["show", "latest"], "no reports"),
         (["show", "latest", "--table", "sumary"], "Did you mean 'summary'?"),
