@@ -35,12 +35,13 @@ def shapes() -> None:
     codes = pl.format("code {}", pl.int_range(pl.len()).shuffle(1))
     one_group = [
         rewritten(f, "group", lambda rows, to: rows.write_parquet(to, row_group_size=rows.height))
-        for f in tall
+        for f in (*base, *tall)
     ]
     cases = {
         "1,000,000 + 500,000 rows × 20": (base, {}),
         "10 times the rows": (tall, {}),
-        "10 times the rows, in one row group": (one_group, {}),
+        "one row group": (one_group[:2], {}),
+        "one row group, 10 times the rows": (one_group[2:], {}),
         "200 features, a tenth of the rows": (pair(WORK, 100_000, 50_000, 200), {}),
         "2,000 features, a tenth of the rows": (pair(WORK, 100_000, 50_000, 2000), {}),
         "700 days": (pair(WORK, *BASE, days=700), {}),
@@ -135,7 +136,7 @@ def second_night() -> None:
     share = sum(second[0][stage] for stage in ("snapshot", "compute")) / sum(
         first[0][stage] for stage in ("snapshot", "compute")
     )
-    print(f"\nThe second night takes {share:.0%} of the first's time, and its tables equal a fresh run's.")
+    print(f"\nThe second night takes {share:.1%} of the first's time, and its tables equal a fresh run's.")
 
 
 @contextmanager
