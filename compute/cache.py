@@ -1,4 +1,4 @@
-"""Baselines and the counts of unchanged files, kept between nights.
+"""Baselines, and the surveys and counts of unchanged files, kept between nights.
 
 An entry's name is a digest of all that decided it, so it is never stale; one that fails its checksum is
 computed again.

@@ -58,13 +58,13 @@ def run_job(
     estimate = _within(budget, input_size(samples, features))
 
     job = job.model_copy(update={"columns": with_date_format(job.columns, samples)})
-    surveys = survey(samples, job.columns, engine)
+    cacheable = all(piece.digest for sample in samples for piece in sample.pieces)
+    cache = Cache(cache_url) if cache_url and cacheable else None
+    surveys = survey(samples, job.columns, engine, cache)
     estimate |= _within(budget, group_size(surveys, job))
     slices = Slices.of(surveys[0].days, Lanes.of(surveys, job), job)
     estimate |= result_size(reference, features, slices, job, budget)
 
-    cacheable = all(piece.digest for sample in samples for piece in sample.pieces)
-    cache = Cache(cache_url) if cache_url and cacheable else None
     baseline = fit(reference, features, doubtful, job, surveys[-1], engine, cache)
     _check_features([binning.feature for binning in baseline.binnings], baseline.left_out)
     earlier = [] if previous is None else previous.to_dicts()
@@ -84,6 +84,7 @@ def run_job(
     }
     verdict = conclude([each.evidence for each in measured], tables, job, earlier, acknowledgements)
     metadata = _metadata(job, samples, surveys, slices, baseline) | verdict.metadata
+    entries += [entry for each in surveys for entry in each.entries]
     metadata |= {"estimate": estimate, "cache_entries": [baseline.entry, *entries] if cache else []}
     metadata |= next(
         (each.facts["score"] for each in measured if "score" in each.facts), {"score_kind": None}

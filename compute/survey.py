@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from .arrays import Array, Floats, Ints, to_labels
+from .cache import Cache
 from .dates import NO_DAY, is_native_date, settle_date_format
+from .digests import code_version, digest
 from .engine import Engine, Step
 from .outcomes import bad_flags, days_of
 from .sample import Piece, Sample, read
@@ -25,6 +27,7 @@ class Survey:
     # The day and label of every `stride`-th row, for choosing features.
     spread_days: list[Array] = field(default_factory=list)
     spread_bad: list[Floats] = field(default_factory=list)
+    entries: list[str] = field(default_factory=list)  # its names in the cache
 
     @property
     def days(self) -> Ints:
@@ -50,16 +53,36 @@ def with_date_format(columns: Columns, samples: Sequence[Sample]) -> Columns:
     return columns.model_copy(update={"date_format": settled})
 
 
-def survey(samples: Sequence[Sample], columns: Columns, engine: Engine) -> list[Survey]:
+def survey(samples: Sequence[Sample], columns: Columns, engine: Engine, cache: Cache | None) -> list[Survey]:
     """The last sample is the one that bins are fitted on."""
     steps = []
     for index, sample in enumerate(samples, 1):
         every = stride(sample) if index == len(samples) and columns.features is None else None
-        parts = [
-            Step(partial(_survey, run, first, every, columns)) for first, run in sample.runs(_ROWS_PER_STEP)
+        calls = [
+            partial(_recall, run, columns, cache)
+            if cache and not every
+            else partial(_survey, run, first, every, columns)
+            for first, run in sample.runs(_ROWS_PER_STEP)
         ]
-        steps.append(Step(partial(_merged, columns), parts))
+        steps.append(Step(partial(_merged, columns), [Step(call) for call in calls]))
     return engine.run("survey", steps)
+
+
+def _recall(pieces: Sequence[Piece], columns: Columns, cache: Cache) -> Survey:
+    """From the cache where it can, so that a night opens only its new files."""
+    settings, parts = digest([code_version(), columns.model_dump()]), []
+    for piece in pieces:
+        entry = f"{digest([piece.digest, settings])}.survey"
+        if stored := cache.load(entry):
+            days, *segments = (Counter(dict(pairs)) for pairs in stored[0])
+            found = Survey(days, dict(zip(columns.segments, segments, strict=True)))
+        else:
+            found = _survey([piece], 0, None, columns)
+            cache.save(
+                entry, [list(each.items()) for each in (found.rows_by_day, *found.segments.values())], {}
+            )
+        parts.append(replace(found, entries=[entry]))
+    return _merged(columns, *parts)
 
 
 def _survey(pieces: Sequence[Piece], first_row: int, every: int | None, columns: Columns) -> Survey:
@@ -92,4 +115,5 @@ def _merged(columns: Columns, *parts: Survey) -> Survey:
             total.segments[name].update(counter)
         total.spread_days += part.spread_days
         total.spread_bad += part.spread_bad
+        total.entries += part.entries
     return total
