@@ -1,6 +1,7 @@
 """How time and memory grow with the job, what a second night costs, and what more workers bring."""
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -80,6 +81,7 @@ def stages(monitor_file: str, as_of: str) -> None:
     from driftline.flows.monitor_file import load_monitor
     from driftline.flows.stages import Run
 
+    gc.freeze()  # as in the command, the collector does not walk all that was imported
     began: dict[str, float] = {}
 
     def note(stage: str, done: int, total: int) -> None:

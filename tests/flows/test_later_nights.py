@@ -101,8 +101,10 @@ def test_a_new_day_adds_one_part_and_one_count_and_ripens_another_day(lender):
     lender.next_night()
     second = lender.check(first)
     assert second.metadata["outcome_window"]["end"] == "2026-03-12"
-    for kind, files in before.items():
-        assert len(lender.kept_files(kind).items() - files.items()) == 1
+    added = [
+        path for kind, files in before.items() for path, _ in lender.kept_files(kind).items() - files.items()
+    ]
+    assert sorted(path.suffix for path in added) == [".counts", ".parquet", ".survey"]
 
 
 def test_changed_files_are_read_again(lender):
