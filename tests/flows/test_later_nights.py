@@ -153,7 +153,7 @@ def test_damaged_files_in_the_home_are_made_again(lender):
     for kinds in (["cache", "manifests"], ["parts"], ["ledgers"], ["cache", "parts", "ledgers"]):
         for kind in kinds:
             for index, path in enumerate(sorted(lender.kept_files(kind))):
-                data = path.read_bytes()
+                data = path.read_bytes() or b"?"  # one that left the window stays emptied
                 path.write_bytes(
                     [flip_a_bit(data), data[: len(data) // 2], b""][(index + len(kinds) - 1) % 3]
                 )
