@@ -1,14 +1,16 @@
-"""Compiling questions about alerts: which are open, since when, why, and for how many nights."""
+"""Compiling questions about alerts: which are open, since when, and why."""
 
 import re
 
 from .calendar import When
-from .ranking import Ranking
-from .reading import Declined, Plan, Reading, Reports, among, during, literal, select
+from .ranking import Ranking, count_of_rows
+from .reading import Plan, Reading, Reports, among, during, literal, select
 from .vocabulary import DRIFT_RULES, EACH, FIRST, RULES_OF_MEASURES, VALUE_RULES
 
 _ALERT = ["feature", "rule", "severity", "state", "since", "segment", "value", "message"]
 _NEWEST = "QUALIFY since = max(since) OVER ()"
+_LAST_TO_BEGIN = ("latest", "newest", "most recent")
+_LAST_SEEN = "QUALIFY recency = min(recency) OVER (PARTITION BY monitor, feature)"
 _WORST_FIRST = "ORDER BY severity, feature NULLS FIRST, rule"
 
 
@@ -56,12 +58,13 @@ def alerts(reading: Reading) -> Plan:
         raise reading.unclear("open", "ever")
     if reading.has("open") and any(len(when.ends) == 1 for when in reading.peek("time")):
         raise reading.unclear("open", "time")  # open all that time, or at some point in it?
-    where, which = alert_filters(reading)
+    # Outside a list of alerts, "drifted" means any change in a feature's values.
+    where, which = alert_filters(reading, drift=VALUE_RULES if reading.has("alert") else DRIFT_RULES)
     nightly = (
         reading.take("history") + reading.take("grain", value="night") + reading.take("grain", value="day")
     )
     reports = reading.reports()
-    if nightly and not reports.conditions:
+    if (nightly or _looks_back(reading)) and not reports.conditions:
         reports = Reports(("NOT superseded",), "in all reports", True)
     if reading.has("raised") and reports.several and not reading.has("state"):
         where, which = [*where, "state = 'new'"], f"newly raised {which}"
@@ -96,6 +99,8 @@ def alerts(reading: Reading) -> Plan:
     if reports.several:
         return Plan(_over_nights(reading, where), title, none)
     top = ""
+    if reading.has("order") and not aspects and (reading.has("number") or reading.has("order", value="high")):
+        return _top_alerts(reading, reports, where, title)
     if reading.take("order", value="worst"):
         top, title = "QUALIFY severity = min(severity) OVER ()", f"the most severe {title}"
     elif _asks_for_newest(reading):
@@ -107,6 +112,35 @@ def alerts(reading: Reading) -> Plan:
     return Plan(select([*heading, *_ALERT], table, where, top, order), title, none)
 
 
+def _looks_back(reading: Reading) -> bool:
+    """Whether alerts that have cleared count too: "did age have any alerts?", "what alerts have we had?"."""
+    if reading.has("newest", "newest report", "open", "report", "time", "state"):
+        return False
+    said = " ".join(tag.text for tag in reading.tags)
+    past = reading.has("feature") and re.search(r"\b(did|was|were|had)\b", said)
+    return bool(past or re.search(r"\bha(ve|s) (we had|there been)\b", said))
+
+
+def _top_alerts(reading: Reading, reports: Reports, where: list[str], title: str) -> Plan:
+    """The first alerts, in the order of the report itself."""
+    by_rank = all(tag.value in ("high", "worst") and tag.text != "most" for tag in reading.take_tags("order"))
+    if (
+        not by_rank
+        or reading.has("subject")
+        or any(t.text in _LAST_TO_BEGIN for t, _ in reading.follows("newest", "alert"))
+    ):
+        raise reading.unclear("order", "subject", "newest")
+    plural = any(tag.kind == "alert" and tag.plural for tag in reading.tags)
+    top = count_of_rows(reading) or (None if plural else 1)
+    worth = ("importance", "benchmark_iv", "iv", "psi")
+    weights = select(["report_id", "feature", *worth], reports.table("summary"), reports.conditions)
+    source = f"{reports.table('alerts')} LEFT JOIN ({weights}) USING (report_id, feature)"
+    by_worth = ", ".join(f"coalesce({name}, 0) DESC" for name in worth)
+    order = f"ORDER BY state = 'acknowledged', severity, feature IS NOT NULL, {by_worth}, feature, rule"
+    sql = select([*reading.heading, *_ALERT], source, where, order, f"LIMIT {top}" if top else "")
+    return Plan(sql, f"{title}, ranked by severity, importance and IV", "There are none.")
+
+
 def _take_monitors(reading: Reading) -> None:
     """A plain list answers "which monitors?" and "in each monitor", as its rows name them."""
     if not (reading.has("count", "order", "stable") or _asks_for_newest(reading)):
@@ -116,7 +150,7 @@ def _take_monitors(reading: Reading) -> None:
 def _asks_for_newest(reading: Reading) -> bool:
     """Whether one alert is meant: "the latest alerts" are all those of the newest report."""
     return any(
-        newest.text in ("latest", "newest", "most recent") and not alert.plural
+        newest.text in _LAST_TO_BEGIN and not alert.plural
         for newest, alert in reading.follows("newest", "alert")
     )
 
@@ -146,6 +180,10 @@ def _count_alerts(reading: Reading, table: str, where: list[str], title: str, ni
             select(columns, source, nights, "GROUP BY ALL ORDER BY as_of"), f"the number of {title}, by night"
         )
     if counted and counted.kind == "grain":
+        if reading.follows(
+            "count", "alert"
+        ):  # "how many alerts in all reports?": each once, or each night's?
+            raise reading.unclear("count", "grain")
         key, noun = ("report_id", "reports") if counted.text.startswith("r") else ("as_of", "nights")
         return Plan(
             select([f"count(DISTINCT {key}) AS {noun}"], table, where), f"the number of {noun} with {title}"
@@ -220,7 +258,7 @@ def onsets(reading: Reading) -> Plan:
         # An alert that has cleared still had an onset, so look back to the last report that had one.
         source, where, title = "alerts", ["recency IS NOT NULL", *where], f"the onset of the newest {which}"
         columns += ["as_of", "recency = 1 AS still_open"]
-        last = "QUALIFY recency = min(recency) OVER (PARTITION BY monitor, feature)"
+        last = _LAST_SEEN
     elif _asks_for_newest(reading):
         last, title = _NEWEST, f"the last to begin of {which} {reports.phrase}"
     elif FIRST & set(starts) and not named and (not asks_when or "first" not in starts):
@@ -256,8 +294,14 @@ def causes(reading: Reading) -> Plan:
         raise reading.unclear("why")
     where, which = alert_filters(reading, drift=DRIFT_RULES)
     reports = reading.one_report(dates=reading.has("report"))
+    last = ""
+    if _looks_back(reading) and reading.has("feature") and not reports.conditions:
+        reports, last = Reports(("recency IS NOT NULL",), "in the last report that had any"), _LAST_SEEN
     chosen = select(
-        ["report_id", *reading.heading, *_ALERT], reports.table("alerts"), [*reports.conditions, *where]
+        ["report_id", "as_of", *reading.heading, *_ALERT],
+        reports.table("alerts"),
+        [*reports.conditions, *where],
+        last,
     )
     explained = select(
         ["report_id", "rule AS of_rule", "feature AS of_feature", "cause", "detail", "share"],
@@ -269,66 +313,11 @@ def causes(reading: Reading) -> Plan:
         "ON a.report_id = c.report_id AND rule = of_rule AND feature IS NOT DISTINCT FROM of_feature"
     )
     columns = [*reading.heading, "feature", "rule", "cause", "detail", "share", "since", "message"]
+    columns += ["as_of"] * bool(last)
     sql = select(columns, source, (), f"{_WORST_FIRST}, share DESC, cause")
     return Plan(
         sql, f"the causes (associations, not proof) of {which} {reports.phrase}", "There is no such alert."
     )
-
-
-def is_streak(reading: Reading) -> bool:
-    throughout = any(
-        tag.kind in ("nights", "time")
-        and "for" in (tag.before, earlier.before)
-        and tag.text[:4] in ("last", "past")
-        for earlier, tag in zip(reading.tags, reading.tags[1:], strict=False)
-    )
-    of_features = reading.has("subject", value="feature") or any(tag.text == "been" for tag in reading.tags)
-    return reading.has("running") or (throughout and of_features and reading.has("severity", "alert"))
-
-
-def streaks(reading: Reading) -> Plan:
-    reading.take("running", "raised")
-    by_report = reading.take("report")
-    units = reading.take("grain", value="night") + reading.take("grain", value="day") + by_report
-    last = reading.one("nights")
-    for tag in reading.tags:
-        if tag.kind == "time" and tag.value.unit == "day":
-            tag.used, last = True, (tag.value.last - tag.value.first).days + 1
-    least = last or (units and reading.limit())
-    if least and not last:
-        least += bool(reading.take("comparison", value=">"))
-        reading.take("comparison", value=">=")
-    elif units and reading.take("count") and reading.has("feature"):
-        least = 1
-    if not least or not reading.has("alert", "severity", "drift", "rule"):
-        raise Declined("Say which alerts, and for how many nights.", ["running"])
-    where, which = alert_filters(reading, drift=DRIFT_RULES)
-    if not reading.has("alert") or reading.has("subject"):
-        where.append("feature IS NOT NULL")
-    keys = ["monitor", "feature", *["rule"] * ("feature IS NOT NULL" not in where)]
-    within = f"recency <= {last}" if last else "recency IS NOT NULL"
-    # A night without a report breaks a run of nights, but not a run of reports.
-    step = "-recency" if by_report or last else "(as_of - DATE '1970-01-01')"
-    numbered = select(
-        [
-            *keys,
-            "as_of",
-            "recency",
-            f"{step} - row_number() OVER (PARTITION BY {', '.join(keys)} ORDER BY as_of) AS run",
-        ],
-        f"({select([f'DISTINCT {keys[0]}', *keys[1:], 'as_of', 'recency'], 'alerts', [within, *where])})",
-    )
-    columns = [*reading.heading, *keys[1:], "count(*) AS nights", "min(as_of) AS first_night"]
-    now = " AND min(recency) = 1" if reading.has("newest") else ""
-    sql = select(
-        [*columns, "max(as_of) AS last_night", "min(recency) = 1 AS still_open"],
-        f"({numbered})",
-        (),
-        f"GROUP BY {', '.join(keys)}, run HAVING count(*) >= {least}{now}",
-        "ORDER BY nights DESC, feature, first_night",
-    )
-    span = f"in each of the last {last} reports" if last else f"on {least} or more nights in a row"
-    return Plan(sql, f"{which} {span}", "There are none.")
 
 
 def asks_for_psi_too(reading: Reading) -> bool:
@@ -366,7 +355,9 @@ def drifting(reading: Reading) -> Plan:
     where = [*reports.conditions, *reading.where(features)]
     columns = [*reading.heading, "feature", "psi", "psi_latest", "severity", "since", "status", "message"]
     if features:
-        reading.take("measure", "onset", "when", "start")
+        reading.take("measure")
+        if not stable:  # "when was age ok?" asks for nights
+            reading.take("onset", "when", "start")
         columns.insert(
             -6, "CASE WHEN severity IS NOT NULL THEN true WHEN status = 'ok' THEN false END AS drifting"
         )
@@ -377,7 +368,7 @@ def drifting(reading: Reading) -> Plan:
         title = "each feature, with its alerts"
     elif reading.has("order"):
         reading.take("onset", "when", "start")
-        ranking = Ranking.of(reading, ["psi"], single=reading.asks_for_one)
+        ranking = Ranking.of(reading, ["psi"], single=reading.asks_for_one, latest=reading.is_about_now)
         sql = select(columns, source, where + ranking.conditions, ranking.clauses(["feature"]))
         return Plan(sql, f"PSI and onset {reports.phrase}{ranking.phrase}")
     else:

@@ -32,7 +32,8 @@ def measures(reading: Reading) -> Plan:
     by_monitor = len(reading.monitors) > 1 and not reading.has("count")
     by_monitor = by_monitor and bool(reading.take("subject", value="monitor"))
     side_by_side = many_features or len(segments) > 1 or by_monitor
-    over_time = bool(reading.take("history")) or (ordered and not side_by_side)
+    holds_now = _asks_if_it_holds(reading) and not (grains or side_by_side)
+    over_time = bool(reading.take("history")) or (ordered and not (side_by_side or holds_now))
     # A PSI has no benchmark value to have moved from, so "has it risen?" is about its history.
     moving = reading.has("time", "nights") or (
         names == ["psi"] and reading.has("measure", "direction") and not segments
@@ -80,7 +81,14 @@ def measures(reading: Reading) -> Plan:
             [],
             {name: held[name] for name in (*names, "missing", "row_count")},
         )
-    ranking, names, change = _ranking(reading, asked, names, set(held), free, [*grains, *splits])
+    recent: list[str] = []
+    now = reading.has("newest") or reading.is_about_now or holds_now
+    if now and "feature" in keys and part.is_newest_window and not part.time:
+        source, recent = _with_latest(source, [name for name in names if f"{name}_latest" not in held])
+    latest = reading.is_about_now and all(f"{name}_latest" in (*held, *recent) for name in names)
+    ranking, names, change = _ranking(reading, asked, names, set(held), free, [*grains, *splits], latest)
+    if holds_now and not part.runs:
+        ranking = Ranking()  # the figure itself says yes or no, where a filter would leave no row
     where += ranking.conditions
     title = f"{' and '.join(asked).replace('_', ' ')} of {of}{within} {part.phrase}{ranking.phrase}"
     # The missing values are counted beside a day's rate.
@@ -98,10 +106,7 @@ def measures(reading: Reading) -> Plan:
     beside = [f"benchmark_{name}" for name in names] + ["psi_latest"] * ("psi" in names)
     beside += ["risk_status" if {"iv", "ks", "auc"} & set(names) and "risk_status" in held else "status"]
     beside += ["missing", "row_count"] * ("missing_rate" in names and (part.pooled or part.time == "day"))
-    beside = [name for name in beside if name in held]
-    if reading.has("newest") and "feature" in keys and part.is_newest_window and not part.time:
-        source, recent = _with_latest(source, [name for name in names if f"{name}_latest" not in held])
-        beside = [*recent, *beside]
+    beside = [*recent, *(name for name in beside if name in held)]
     columns = [
         *keys,
         *names,
@@ -119,6 +124,11 @@ def measures(reading: Reading) -> Plan:
         by_size = [f"{names[0]} DESC"] * (not part.runs and (many_features or bool(splits)))
         order = f"ORDER BY {', '.join(by_size + keys)}" if keys else ""
     return Plan(select(columns, source, where, order), title)
+
+
+def _asks_if_it_holds(reading: Reading) -> bool:
+    """Whether the question is like "is the Gini above 0.4?", which is not about the times when it was."""
+    return reading.tags[0].text == "is" and reading.has("comparison") and not reading.has("order", "sorted")
 
 
 def _also_overall(reading: Reading) -> bool:
@@ -174,11 +184,8 @@ def _asked(reading: Reading) -> list[str]:
         asked = ["psi"]
         if reading.has("score") and not reading.has("drift", "stable", "distribution"):
             raise reading.unclear("score", "change", "history")
-    if (
-        not asked
-        and any(tag.text in ("worst", "worst offenders") for tag in reading.tags)
-        and reading.has("subject")
-    ):
+    said = {tag.text for tag in reading.tags}
+    if not asked and ("worst offenders" in said or ("worst" in said and reading.has("subject"))):
         asked = ["psi"]
     for first, second in pairwise(words):
         extreme = {"highest": "max", "largest": "max", "lowest": "min", "smallest": "min"}.get(first.text)
@@ -189,7 +196,8 @@ def _asked(reading: Reading) -> list[str]:
             and not reading.has("subject", "dimension", "segments", "grain", "when")
         ):
             asked, first.kind = [extreme], "filler"  # "the highest income"
-    if not asked and reading.has("score") and not reading.has("feature", "subject", "order", "comparison"):
+    graded = set(reading.peek("order")) <= {"best", "worst"}  # "the worst channel for the model"
+    if not asked and reading.has("score") and graded and not reading.has("feature", "subject", "comparison"):
         asked = ["performance"]
     if not asked:
         raise Declined(
@@ -227,6 +235,7 @@ def _ranking(
     held: set[str],
     free: dict[str, bool],
     nouns: list[Tag],
+    latest: bool,
 ) -> tuple[Ranking, list[str], str]:
     """The order and filters, the measures to show, and the SQL of any change from the benchmark."""
     measure, runs = names[0], any(free.get(name) for name in ("day", "period", "as_of"))
@@ -256,7 +265,12 @@ def _ranking(
     if asked == ["calibration"] and reading.has("order", "sorted", "comparison"):
         raise reading.unclear("order", "sorted", "comparison")
     ranking = Ranking.of(
-        reading, ranked, single=single, change=change, filters=free["feature"] or free["segment"]
+        reading,
+        ranked,
+        single=single,
+        change=change,
+        filters=free["feature"] or free["segment"],
+        latest=latest and not change,
     )
     said = " ".join(tag.text for tag in reading.tags)
     if ranking.key and not any(free.values()):
@@ -266,9 +280,12 @@ def _ranking(
             bar = reading.psi_warning
             ranking.conditions, ranking.phrase = [f"psi >= {literal(bar)}"], f", where psi >= {bar:g}"
         elif asked == ["missing_rate"] and re.search(
-            r"(have|has|with|are) (any )?\w+( values| data)?$", said
+            r"(have|has|with|are) (any )?\w+( values| data)?( (right )?now)?$", said
         ):
-            ranking.conditions, ranking.phrase = ["missing_rate > 0"], ", where any is missing"
+            ranking.conditions, ranking.phrase = (
+                [f"missing_rate{ranking.suffix} > 0"],
+                ", where any is missing",
+            )
     return ranking, names, change
 
 

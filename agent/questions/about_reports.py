@@ -159,7 +159,9 @@ def is_comparison(reading: Reading) -> bool:
         for word, when in reading.follows("compare", "time")
     ):
         return True  # "age's PSI vs last week": the other side is now
-    of_score = {*reading.peek("measure")} & {"auc", "gini"} and not has("feature", "grain", "history")
+    of_score = {*reading.peek("measure")} & {"auc", "gini", "performance"} and not has(
+        "feature", "grain", "history"
+    )
     ends = [end for when in times for end in when.ends or (when,)]
     if of_score and times and all(end.kind == "day" for end in ends):
         return True
@@ -180,7 +182,7 @@ def is_comparison(reading: Reading) -> bool:
     if has("feature", "score"):
         return False
     if has("measure"):
-        return since and has("subject")
+        return since and (has("subject") or reading.peek("measure") == ["psi"])
     if has("order") and len(times) == 1 and times[0].kind in ("week", "month", "quarter"):
         return bool(times[0].relative)  # "what moved most in August?" is that period's drift
     return bool(times) or not has("order", "subject", "drift", "distribution", "latest period", "nights")

@@ -7,7 +7,7 @@ from datetime import date
 from itertools import pairwise
 
 from ...compute.errors import suggest
-from . import about_alerts, about_reports
+from . import about_alerts, about_nights, about_reports
 from .about_measures import measures
 from .grammar import check_grammar
 from .reading import Declined, NeedsComputing, Plan, Reading, Unanswerable
@@ -137,8 +137,10 @@ def _intent(reading: Reading) -> Callable[[Reading], Plan]:
         return about_reports.bins
     if has("why"):
         return about_alerts.causes
-    if about_alerts.is_streak(reading):
-        return about_alerts.streaks
+    if about_nights.is_streak(reading):
+        return about_nights.streaks
+    if about_nights.is_clearing(reading):
+        return about_nights.clearings
     if about_reports.is_comparison(reading):
         return about_reports.changes
     timed = has("onset") or (has("when") and has("start"))
@@ -153,7 +155,7 @@ def _intent(reading: Reading) -> Callable[[Reading], Plan]:
         graded = has("status") or has("grain", value="night") or has("subject", value="monitor") or asked_of
         if graded or (not of_alerts and (counts_reports or has("nights", "newest report"))):
             return about_reports.reports
-    if of_alerts or has("open") or (has("ever") and has("drift") and not has("order", "comparison")):
+    if of_alerts or has("open") or _asks_what_has_drifted(reading):
         return about_alerts.alerts
     if has("findings") and not figures:
         return about_reports.findings
@@ -166,3 +168,22 @@ def _intent(reading: Reading) -> Callable[[Reading], Plan]:
     if (has("feature") and has("measure", value="bad_rate")) or has("measure", value="woe"):
         return about_reports.bins
     return measures
+
+
+def _asks_what_has_drifted(reading: Reading) -> bool:
+    """No PSI covers "ever" or "since 1 July", but the alerts of those nights do."""
+    has = reading.has
+    if not has("drift") or has("order", "comparison"):
+        return False
+    if has("ever"):
+        return True
+    if has("measure", "segment", "segments", "dimension", "grain", "history", "sorted"):
+        return False
+    since = any(len(when.ends) == 1 for when in reading.peek("time"))
+    return (since and not has("feature", "score")) or _did_it_drift(reading)
+
+
+def _did_it_drift(reading: Reading) -> bool:
+    """Whether the question is just "did age drift?", to which an alert that has cleared says yes."""
+    kinds = {each.kind for each in reading.tags}
+    return reading.tags[0].text == "did" and kinds == {"filler", "feature", "drift"}

@@ -20,6 +20,7 @@ class Ranking:
     top: int | None = None
     conditions: list[str] = field(default_factory=list)
     phrase: str = ""
+    suffix: str = ""  # of the columns that are ranked and filtered
 
     @classmethod
     def of(
@@ -30,10 +31,14 @@ class Ranking:
         single: bool,
         change: str = "",
         filters: bool = True,
+        latest: bool = False,
     ) -> Self:
-        """`change` is the SQL of a difference, if one is asked for. With `filters`, its sign picks rows."""
-        ranking, measure = cls(), measures[0]
-        value = f"abs({change})" if change else measure
+        """`change` is the SQL of a difference, if one is asked for. With `filters`, its sign picks rows.
+
+        With `latest`, the latest period's figures count in place of the whole window's.
+        """
+        ranking, measure = cls(suffix="_latest" * latest), measures[0]
+        value = f"abs({change})" if change else measure + ranking.suffix
         if change and (direction := reading.one("direction")):
             if direction in ("worse", "better"):
                 direction = ">" if _is_high(reading, measure, direction == "worse", "direction") else "<"
@@ -62,12 +67,13 @@ class Ranking:
         whole = reading.has("sorted") or any(
             re.search(" (first|to )", tag.text) for tag in reading.take_tags("order")
         )
-        ranking.top = _count(reading) or (None if whole else 1 if single else _USUAL_TOP)
+        ranking.top = count_of_rows(reading) or (None if whole else 1 if single else _USUAL_TOP)
         ranking.conditions.append(f"{value} IS NOT NULL")
         word = ("largest" if high else "smallest") if change else ("highest" if high else "lowest")
-        ranking.phrase += (
-            f", the {ranking.top} {word}".replace(" 1 ", " ") if ranking.top else f", {word} first"
-        )
+        ranking.phrase += f", the {word}" if ranking.top == 1 else f", {word} first"
+        ranking.phrase += f" by {value}" * latest
+        if ranking.top not in (None, 1):
+            ranking.phrase += f", at most {ranking.top}"
         return ranking
 
     def clauses(self, keys: Sequence[str], within: Sequence[str] = ()) -> str:
@@ -101,18 +107,19 @@ class Ranking:
                 ):
                     raise reading.unclear("comparison", "number")  # "over 7 days"
                 tag.kind = number.kind = "filler"
-                self.conditions.append(f"{value or measure} {tag.value} {literal(number.value)}")
-                self.phrase += f", where {'the change' if value else measure} {tag.value} {number.value:g}"
+                column = measure + self.suffix
+                self.conditions.append(f"{value or column} {tag.value} {literal(number.value)}")
+                self.phrase += f", where {'the change' if value else column} {tag.value} {number.value:g}"
 
 
-def _count(reading: Reading) -> int | None:
+def count_of_rows(reading: Reading) -> int | None:
     """A number is a count of rows only beside an order or a noun: "top 3", "3 features", "the 3 worst"."""
     tags = [tag for tag in reading.tags if tag.kind != "filler"]
     for at, tag in enumerate(tags):
         before, after = (
             {each.kind for each in part} for part in (tags[max(at - 1, 0) : at], tags[at + 1 : at + 2])
         )
-        nouns = {"order", "subject", "grain", "dimension", "segments", "bins"}
+        nouns = {"order", "subject", "grain", "dimension", "segments", "bins", "alert"}
         counts = "order" in before or after & nouns or tag.before == "which"
         if tag.kind == "number" and (not counts or tag.before in ("in", "for", "over", "within")):
             raise reading.unclear("number")

@@ -8,6 +8,7 @@ from typing import Any
 
 from .calendar import When
 from .scope import Monitor, Scope
+from .vocabulary import NOW
 from .words import Tag
 
 # Words that add nothing to a question that is otherwise understood.
@@ -212,6 +213,19 @@ class Reading:
     @property
     def asks_for_one(self) -> bool:
         return any(tag.kind == "subject" and not tag.plural for tag in self.tags)
+
+    @property
+    def is_about_now(self) -> bool:
+        """Whether the present is meant, which a window of many weeks hides, and not the newest report."""
+        if self.has("window"):
+            return False
+        said = {tag.text for tag in self.tags}
+        named = any(
+            word.text in ("current", "latest", "most recent")
+            for kind in ("measure", "drift")
+            for word, _ in self.follows("newest", kind)
+        )
+        return named or bool(said & NOW) or {"drifting", "today"} <= said
 
     def limit(self) -> int | None:
         """The number of "top 3"."""

@@ -10,6 +10,7 @@ _SIDES = {"time", "previous", "report", "report id", "nights", "benchmark", "seg
 _TOPICS = {"change", "compare", "alert", "measure", "drift", "history"}
 _ROWS = ("applications", "applicants", "rows", "records")
 _NOW = ("newest", "newest report")
+_OF_SOME_REPORTS = {*_NOW, "time", "previous", "report id", "number", "running", "change", "compare", "grain"}
 
 
 def in_context(tags: list[Tag]) -> list[Tag]:
@@ -28,6 +29,10 @@ def in_context(tags: list[Tag]) -> list[Tag]:
                 "compare",
             }:
                 each.kind = each.value = "history"  # "is age getting worse?" is more than last night's state
+            case "direction", "better", _ if (
+                "feature" in kinds and not measures and not kinds & {*_SIDES, "compare", "alert"}
+            ):
+                each.kind = each.value = "history"
             case "state", "worse", _ if not kinds & {"alert", "severity", "open"}:
                 each.kind = "direction"  # a feature that gets its first alert has got worse too
             case "more", _, _ if any(t.text == "which" for t in tags) and not kinds & {*_SIDES, "compare"}:
@@ -38,7 +43,7 @@ def in_context(tags: list[Tag]) -> list[Tag]:
                 each.kind = each.value = "onset"
             case "compare", _, "against" if "alert" in kinds and not kinds & _SIDES:
                 each.kind = "filler"  # "any alerts against age?"
-            case "findings", _, "summarise" | "summary" | "overview" if kinds & _TOPICS:
+            case "findings", _, "summarise" | "summarize" | "summary" | "overview" if kinds & _TOPICS:
                 each.kind = "filler"  # "summarise the changes"
             case "why", _, "driver" | "drivers" if (
                 "drift" in kinds and "order" in kinds and "feature" not in kinds
@@ -78,9 +83,22 @@ def in_context(tags: list[Tag]) -> list[Tag]:
                 "measure",
             }:
                 each.kind = each.value = "drift"  # "the biggest movers in week 50"
+            case "score", _, "model" if (
+                "alert" in kinds and "subject" not in kinds and _is_the_topic(each, tags)
+            ):
+                each.text = "score"
             case "score", _, "model" if kinds & {"subject", "alert"}:
                 each.kind = "filler"  # "the model's inputs"
     return tags
+
+
+def _is_the_topic(model: Tag, tags: list[Tag]) -> bool:
+    """Whether "the model" picks the score's alerts. In "is the model alerting?" it means them all."""
+    said = " ".join(each.text for each in tags)
+    picks = re.search("(about|on|regarding|concerning) (the |our )?model", said) or re.fullmatch(
+        "alerts?|alarms?", model.after
+    )
+    return bool(picks) and not any(each.kind in ("feature", "measure") for each in tags)
 
 
 def _is_duration(tags: list[Tag]) -> bool:
@@ -101,6 +119,14 @@ def _by_neighbours(tags: list[Tag]) -> None:
                 each.kind = "filler"  # "alerts for web applications" are not about their number
             case "report", _, _ if figures and (each.before == "which" or left.kind == "count"):
                 each.kind, each.value = "grain", "night"  # "which report had the highest PSI?"
+            case "report", _, _ if figures and each.plural and not kinds & _OF_SOME_REPORTS:
+                each.kind, each.value = "grain", "night"  # "the PSI of age in the reports"
+            case "stopped", _, _ if right.kind in ("drift", "alert") and "feature" in kinds:
+                each.kind = "cleared"  # "when did age stop drifting?"
+            case "sorted", _, "rank" | "ranking" if (
+                left.kind == "score" and not figures and "subject" not in kinds
+            ):
+                each.kind, each.value = "measure", "performance"  # "how well does the score rank?"
             case "number", _, "1" if each.before == "the" and "report" in kinds and right.kind == "time":
                 each.kind = each.value = "report"  # "the one from 1 July"
             case "start", _, text if text in FIRST and right.kind in ("and", "compare", *_NOW):

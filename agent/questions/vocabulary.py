@@ -7,6 +7,18 @@ from itertools import product
 
 EACH = ("each", "every", "per", "by")
 FIRST = {"first", "earliest", "oldest", "longest"}
+# The present, as opposed to the newest report.
+NOW = {
+    "currently",
+    "now",
+    "right now",
+    "at the moment",
+    "at present",
+    "still",
+    "presently",
+    "these days",
+    "as of now",
+}
 PEOPLE = ("customer", "client", "borrower", "user", "member", "people")
 # Those that are common in the names of credit data's columns.
 _ABBREVIATIONS = """acc:account acct:account addr:address amnt:amount amt:amount bal:balance cnt:count
@@ -123,10 +135,11 @@ _WORDS: dict[str, dict[str, str] | str] = {
     "open": "open, active, outstanding, unresolved, firing, live, pending",
     "raised": "raised, fired, triggered, fire, raise, trigger, came/come/popped up",
     "cleared": """cleared, alert clear, resolved, recovered, fixed, closed, went/gone away, are/is gone,
-        disappeared""",
+        disappeared, recover, back to normal, go/went/gone back to normal, clear/cleared up""",
     "drift": """drift, drifted, drifting, drifter, shift, shifted, shifting, unstable, instability, deviated,
         diverged, data/population/distribution drift/shift, deviate, deviating, deviation, diverge, diverging,
         divergence, stability problem/issue, drifted/shifted/drifting/shifting away""",
+    "stopped": "stop, stopped",
     "stable": """stable, steady, no/without alert, without any alert, not have any alert,
         not drift/drifted/drifting, no/without drift, not been drifting""",
     "change": """change, changed, changing, different, difference, differ, diff, delta, moved, move,
@@ -180,7 +193,9 @@ _WORDS: dict[str, dict[str, str] | str] = {
         "quarter": "quarter, quarterly, quarter by/on/over quarter",
         "period": "period",
         "night": """night, nightly, night by night, each/every/per/by/across/all report/run,
-            across all/the report/run""",
+            each/every/per/by/across/all nightly report/run, across/over/in all the report/run,
+            across all/the report/run, across/over all/the nightly report/run,
+            across/over/in all the nightly report/run""",
     },
     "history": """history, historical, over time, time series, timeline, evolve, evolved, evolution,
         developed, track, trace, trend, trended, trending, trajectory, progression, progressed, evolving,
@@ -230,7 +245,7 @@ _WORDS: dict[str, dict[str, str] | str] = {
         update me/us on, regarding, concerning, some, here, so, then, exhibit, exhibited, exhibiting, showed,
         stand, stood, standing, sit, sat, sitting, fare, fared, faring, behave, behaved, behaving,
         end/ended up, coming, get/got to, good morning/afternoon/evening, thank you, send/bring me/us,
-        appreciate, possible to, would you mind""",
+        appreciate, possible to, would you mind, seeing""",
 }
 
 

@@ -117,7 +117,7 @@ class Names:
                 "category", ((w, pair) for pair in categories if pair[1] for w in _with_column(*pair))
             ),
             **{_noun(column): ("dimension", column) for column in columns},
-            **{words: meaning for words, meaning in prefixes.items() if len(meaning[1]) > 1},
+            **{words: meaning for words, meaning in prefixes.items() if _goes_by_prefix(meaning[1])},
             **_grouped(
                 "feature", ((key(text.removeprefix("The ")), name) for name, _, text in described if text)
             ),
@@ -136,6 +136,12 @@ def _grouped(kind: str, pairs: Iterable[tuple[Key, Any]]) -> dict[Key, Meaning]:
     for words, value in dict.fromkeys(pairs):
         found[words].append(value)
     return {words: (kind, values) for words, values in found.items()}
+
+
+def _goes_by_prefix(features: list[str]) -> bool:
+    """Several features share their first word, or it is a score's own name: fico_score is "fico"."""
+    first, *rest = key(features[0]) or ("",)
+    return len(features) > 1 or (rest == ["score"] and first not in ("risk", "credit"))
 
 
 def _with_column(column: str, value: str) -> list[Key]:
@@ -195,6 +201,10 @@ def tag(question: str, names: Names, today: date, report_ids: Sequence[str], *, 
         _as_split(each, following, names)
         if each.kind == "feature" and _means_people(each):
             each.kind = "unknown"
+        if each.kind in ("segment", "category") and following.text == "loans" and following.kind != "monitor":
+            following.kind = "people"  # "auto loans" are rows, whatever features begin with loan_
+    if tags[-1].text == "previous":
+        tags[-1].kind = "previous"  # "the latest report vs previous"
     return tags
 
 

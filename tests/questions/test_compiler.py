@@ -278,4 +278,4 @@ def test_an_alert_that_has_cleared_still_has_its_onset(store):
     answer = ask("When did income start drifting?", store)
     assert cells(answer, "since", "as_of", "still_open") == [("2026-08-01", "2026-08-14", False)]
     cleared = ask("Which alerts have cleared?", store)
-    assert cells(cleared, "feature", "change") == [("age", "cleared"), ("income", "cleared")]
+    assert cells(cleared, "feature", "cleared_on") == [("age", "2026-08-15"), ("income", "2026-08-15")]
