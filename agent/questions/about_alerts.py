@@ -10,6 +10,7 @@ from .vocabulary import DRIFT_RULES, EACH, FIRST, RULES_OF_MEASURES, VALUE_RULES
 _ALERT = ["feature", "rule", "severity", "state", "since", "segment", "value", "message"]
 _NEWEST = "QUALIFY since = max(since) OVER ()"
 _LAST_TO_BEGIN = ("latest", "newest", "most recent")
+_WIDER = " One on all rows may cover the segment: ask without it."
 _LAST_SEEN = "QUALIFY recency = min(recency) OVER (PARTITION BY monitor, feature)"
 _WORST_FIRST = "ORDER BY severity, feature NULLS FIRST, rule"
 
@@ -71,7 +72,7 @@ def alerts(reading: Reading) -> Plan:
     if reading.take("raised") and not (reports.several or reading.has("state")):
         which = f"new and continuing {which}"
     where, table, heading = [*reports.conditions, *where], reports.table("alerts"), reading.heading
-    title, none = f"{which} {reports.phrase}", "There are none."
+    title, none = f"{which} {reports.phrase}", f"There are none.{_WIDER * reading.has('segment')}"
     aspects = reading.take("aspect")
     if aspects and (nightly or reports.several):
         raise reading.unclear("aspect")
@@ -282,8 +283,7 @@ def onsets(reading: Reading) -> Plan:
         source = f"{source} LEFT JOIN ({drifted}) USING (report_id, feature)"
         title += f", with the segments whose latest PSI is {bar:g} or more"
     sql = select(columns, source, [*reports.conditions, *where], last, "ORDER BY since, feature, rule")
-    wider = " One on all rows may cover the segment: ask without it." * bool(segments and not splits)
-    return Plan(sql, title, f"No report in scope has such an alert.{wider}")
+    return Plan(sql, title, f"No report in scope has such an alert.{_WIDER * bool(segments and not splits)}")
 
 
 def causes(reading: Reading) -> Plan:

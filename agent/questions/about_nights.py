@@ -2,6 +2,7 @@
 
 from .about_alerts import alert_filters
 from .reading import Declined, Plan, Reading, select
+from .senses import asks_about_all
 from .vocabulary import DRIFT_RULES, NOW
 
 
@@ -102,7 +103,9 @@ def clearings(reading: Reading) -> Plan:
         "since",
     ]
     order = "ORDER BY cleared_on DESC, feature, rule"
-    if reading.has("feature", "score"):
+    # To "is everything fixed?", a list of only the cleared ones would sound like yes.
+    of_all = asks_about_all(reading.tags) or any(tag.text == "everything" for tag in reading.tags)
+    if of_all or reading.has("feature", "score"):
         return Plan(select(columns, source, (), order), f"whether {which} have cleared", "There were none.")
     return Plan(
         select(columns, source, ["last_seen > 1"], order), f"{which} that have cleared", "There are none."

@@ -159,6 +159,8 @@ def is_comparison(reading: Reading) -> bool:
         for word, when in reading.follows("compare", "time")
     ):
         return True  # "age's PSI vs last week": the other side is now
+    if len(times) == 2 and any(when.kind == "day" and when.first == reading.as_of for when in times):
+        return True  # today's figures are those of its report
     of_score = {*reading.peek("measure")} & {"auc", "gini", "performance"} and not has(
         "feature", "grain", "history"
     )
@@ -282,6 +284,7 @@ def _pairs(reading: Reading) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     previous = reading.take("previous") + reading.take("nights", value=2)
     onward = reading.has("since", "compare") or any(when.ends for when in times)
     onward |= reading.has("newest", "newest report") and reading.has("between", "and")
+    onward |= reading.has("cleared") and reading.is_about_now  # "there on 3 March, and gone now"
     if not reading.follows("report", "time"):  # "changed from 3 March", but not "the report from 3 March"
         onward |= any(tag.kind in ("time", "report id") and tag.before == "from" for tag in reading.tags)
     days = [day for when in times for day in _report_dates(when, reading)]

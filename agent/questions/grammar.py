@@ -13,7 +13,15 @@ _GROUPS = ("segments", "dimension")
 
 
 def check_grammar(tags: list[Tag]) -> None:
-    for check in (_misplaced, _ordinal, _quantified, _conditioned, _second_question, _figure_and_alerts):
+    for check in (
+        _misplaced,
+        _described,
+        _ordinal,
+        _quantified,
+        _conditioned,
+        _second_question,
+        _figure_and_alerts,
+    ):
         if found := check(tags):
             raise Declined(f"I cannot tell how {found.text!r} fits the rest of the question.", [found.text])
 
@@ -42,6 +50,31 @@ def _misplaced(tags: list[Tag]) -> Tag | None:
                 return each  # "age yesterday and income today"
         if each.text in ("should", "would") and each.after not in ("i", "we", "you", "like"):
             return each  # "what should the PSI be?"
+    return None
+
+
+def _described(tags: list[Tag]) -> Tag | None:
+    """A feature or day that is described and not named would take a query of its own to find."""
+    kinds = {each.kind for each in tags}
+    said = " ".join(each.text for each in tags)
+    for left, each, right in neighbours(tags):
+        match each.kind:
+            case "history" if (
+                {"order", "subject"} <= kinds and "feature" not in kinds and each.after in ("of", "for")
+            ):
+                return each  # "the history of the most drifted feature"
+            case "measure" if each.after in ("of", "for") and right.kind in ("severity", "subject"):
+                if kinds & {"alert", "severity"} and "feature" not in kinds and left.kind != "alert":
+                    return each  # "the PSI of the critical features"
+            case "grain" if (
+                left.kind in ("measure", "feature") and "start" in kinds and f"on the {each.text}" in said
+            ):
+                return each  # "the PSI on the day it began"
+            case "time" if right.kind == "feature" and re.search(
+                rf"{re.escape(right.text)} (was|had) ", said
+            ):
+                if each.text.startswith("last") and each.before in ("", "the"):
+                    return each  # "the last day income was missing"
     return None
 
 

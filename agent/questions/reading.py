@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from itertools import pairwise
 from typing import Any
 
@@ -191,7 +191,7 @@ class Reading:
             if not any(report["recency"] == 2 for report in self.stored()):
                 raise Unanswerable("There is no previous report in scope.")
             return Reports(("recency = 2",), "in the previous report")
-        if dates and (times := self.take("time")):
+        if dates and (times := list(dict.fromkeys(map(self._nights, self.take_tags("time"))))):
             for when in times:
                 if not any(when.first <= (each["as_of"] or date.min) <= when.last for each in self.stored()):
                     raise Unanswerable(f"There is no report {when}.")
@@ -204,6 +204,14 @@ class Reading:
         if len(self.monitors) > 1:
             return Reports((), "in each monitor's newest report")
         return Reports((), f"in the report of {self.monitors[0].as_of or self.monitors[0].report_id}")
+
+    def _nights(self, time: Tag) -> When:
+        """Of reports, "a week ago" is one night, and not that calendar week."""
+        when: When = time.value
+        if when.kind != "week" or not time.text.endswith("ago"):
+            return when
+        night = when.first + timedelta(self.as_of.weekday())
+        return When(night, night, "day", relative=True)
 
     def one_report(self, *, dates: bool = True) -> Reports:
         if (chosen := self.reports(dates=dates)).several:

@@ -11,6 +11,7 @@ from ...compute.tables import TABLES
 from .calendar import When, period_label
 from .reading import NeedsComputing, Reading, among, during, literal
 from .relations import HISTORIES, RELATIONS
+from .vocabulary import NOW
 from .words import Tag
 
 
@@ -53,6 +54,8 @@ def find_slice(
     times: list[When] = [] if dated else reading.take("time")
     if times and any(tag.kind == "time" and tag.before in ("from", "between") for tag in reading.tags):
         raise reading.unclear("time")  # one end of a span
+    if times and _also_asks_for_now(reading, times):
+        raise reading.unclear("time", "newest")
     latest = reading.one("latest period")
     if latest not in (None, "period", "day") and latest != reading.grain():
         raise NeedsComputing(f"The reports' periods are {reading.grain()}s, not {latest}s.")
@@ -146,12 +149,23 @@ def _calendar(
                 view, f"in {' and '.join(periods)}", [among("period", periods)], "period", len(periods) > 1
             )
         spans = [[literal(period_label(day, grain)) for day in (when.first, when.last)] for when in times]
-        if len(spans) > 1:
+        # A period that is longer than the days asked for says nothing of a change within them.
+        short = any(first == last for first, last in spans) or any(when.kind == "week" for when in times)
+        if len(spans) > 1 or (short and not in_periods and reading.has("change", "direction")):
             raise reading.unclear("time")
         where = [f"period BETWEEN {first} AND {last}" for first, last in spans]
         return Slice(view, f"by {grain} {phrase}".strip(), where, "period", True)
     held = f"by {grain}{' and by day' * daily}"
     raise NeedsComputing(f"The reports hold {names[0]} {held}, not {f'by {unit}' if unit else phrase}.")
+
+
+def _also_asks_for_now(reading: Reading, times: list[When]) -> bool:
+    """Whether a report's figure is wanted beside a day's, as in "now and on 3 March"."""
+    if len(times) > 1 and any(when.first == reading.as_of and when.kind == "day" for when in times):
+        return _last_day(reading) < reading.as_of
+    return any(word.text in NOW for word, _ in reading.follows("newest", "and")) or any(
+        word.text in NOW for _, word in reading.follows("and", "newest")
+    )
 
 
 def _are_days(reading: Reading) -> bool:

@@ -58,6 +58,8 @@ def test_an_alert_that_cleared_nights_ago_is_still_found(store):
     for question in ("which alerts have cleared?", "has income recovered?", "when did income stop drifting?"):
         assert column(question, store, "cleared_on") == ["2026-08-15"]
     assert column("has age recovered?", store, "cleared") == [False]
+    assert column("is everything fixed?", store, "cleared") == [True, False]
+    assert column("which alerts were open a week ago?", store) == ["age"]  # the 10th
     assert column("which alerts cleared last night?", store) == []
     assert column("does income have any alerts?", store) == []
 
@@ -105,6 +107,8 @@ def test_everyday_names_for_rows_and_scores(store):
         ("has performance changed since 11 August?", "AUC from the report of 2026-08-11"),
         ("how well does the score rank in web?", "Performance of the score in channel=web"),
         ("worst channel for the model", "Performance of the score by segment"),
+        ("PSI of income yesterday vs today", "from the report of 2026-08-14 to that of 2026-08-15"),
+        ("which alerts were there on 11 August that are gone now?", "2026-08-11 to that of 2026-08-15"),
         ("is income improving?", "PSI of income by day"),
     ],
 )
@@ -114,7 +118,19 @@ def test_how_a_question_is_read(store, question, reading):
 
 
 @pytest.mark.parametrize(
-    "question", ["when was age ok?", "top 3 most recent alerts", "how many alerts in the reports?"]
+    "question",
+    [
+        "when was age ok?",
+        "top 3 most recent alerts",
+        "how many alerts in the reports?",
+        "history of the most drifted feature",
+        "PSI of the critical features",
+        "PSI of age on the day it started drifting",
+        "last day income was missing",
+        "PSI of age now and on 11 August",
+        "PSI of age today and yesterday",
+        "change in mean age between 11 August and 13 August",
+    ],
 )
 def test_what_a_near_answer_would_get_wrong_is_declined(shared_store, question):
     assert ask(question, shared_store).sql is None
