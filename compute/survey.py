@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -78,9 +79,8 @@ def _recall(pieces: Sequence[Piece], columns: Columns, cache: Cache) -> Survey:
             found = Survey(days, dict(zip(columns.segments, segments, strict=True)))
         else:
             found = _survey([piece], 0, None, columns)
-            cache.save(
-                entry, [list(each.items()) for each in (found.rows_by_day, *found.segments.values())], {}
-            )
+            counters: list[Counter[Any]] = [found.rows_by_day, *found.segments.values()]
+            cache.save(entry, [list(each.items()) for each in counters], {})
         parts.append(replace(found, entries=[entry]))
     return _merged(columns, *parts)
 
