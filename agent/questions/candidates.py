@@ -27,6 +27,8 @@ cannot answer it."""
 _MOST_REQUESTS = {"simple": 4, "medium": 6, "hard": 8}
 _MOST_TRIES = 3
 _PROBE_ROWS = 5
+# Shares of the time that is left. The rest is for the fallback, and for delivering what was finished.
+_TIME_WITH_TOOLS, _TIME_WITHOUT = 0.6, 0.8
 
 
 class Sql(Arguments):
@@ -136,11 +138,14 @@ class Candidate:
 
     def _turn(self, task: str, prompt: str, toolset: list[ToolSpec]) -> Result:
         outer, context = self.context.agent, self.briefing.text(self.number - 1, self.plan)
+        seconds = self.context.clock.left * (_TIME_WITH_TOOLS if toolset else _TIME_WITHOUT)
+        if not seconds:
+            raise Cancelled
         agent = RiskAgent(
             outer.provider,
             _MOST_REQUESTS[self.briefing.difficulty],
             role=outer.role,
-            time_budget_s=outer.time_budget_s,
+            time_budget_s=seconds,
             max_total_tokens=outer.max_total_tokens,
             system_prompt=f"{task}\n{context}\nCandidate {self.number}.",
             toolset=toolset,
@@ -150,7 +155,9 @@ class Candidate:
         except (ProviderError, ProtocolError) as error:
             self.failure = scrub(str(error))
             return Result("", "failed")
-        if result.status in ("time_budget_s", "max_total_tokens"):
+        if result.status == "time_budget_s":
+            self.failure, self.how = "The model ran out of time.", replace(self.how, timed_out=True)
+        elif result.status == "max_total_tokens":
             self.failure = result.text
         return result
 

@@ -127,6 +127,23 @@ def test_a_model_that_fails_gives_no_answer(shared_store, steps):
     assert (answer.rows, answer.sql, answer.confidence) == ([], None, 0)
 
 
+def test_a_turn_that_hangs_leaves_time_for_the_fallback(store):
+    with ModelServer(HANG, says(GOOD)) as server:
+        answer = ask(SIMPLE, store, provider=server.provider(), time_budget_s=4)
+    assert answer.rows == [{"feature": "income"}]
+    assert answer.confidence == pytest.approx((0.37 - 0.05 - 0.10) * 0.7)
+
+
+def test_a_candidate_that_hangs_does_not_cost_the_others_their_answer(store):
+    def reply(request):
+        return HANG if request["messages"][0]["content"].endswith("3.") else finish(GOOD)
+
+    with ModelServer(reply, forever=True) as server:
+        answer = ask(HARDER, store, provider=server.provider(), time_budget_s=5)
+    assert answer.rows == [{"feature": "income"}]
+    assert answer.confidence == pytest.approx(answer.sql_confidence * 2 / 3, abs=1e-6)
+
+
 def test_no_query_runs_without_approval(store):
     shown = []
     answer = ask(HARDER, store, provider=Script(finish(GOOD), forever=True), approver=shown.append)
