@@ -1,6 +1,6 @@
 """What to measure and when to alert: the sections of a monitor file that `monitor()` shares."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import date
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     FiniteFloat,
+    PlainSerializer,
     ValidationError,
     field_validator,
     model_validator,
@@ -31,6 +32,8 @@ def _listed(value: Any) -> Any:
 Names = Annotated[list[str], BeforeValidator(_listed)]
 Values = Annotated[list[Value], BeforeValidator(_listed)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+# A section for a name or pattern overrides only the keys that it sets, so only those are written out.
+_SET_KEYS = PlainSerializer(lambda section: section.model_dump(exclude_unset=True))
 
 
 class Section(BaseModel):
@@ -151,6 +154,9 @@ class FeatureSettings(Section):
         return self
 
 
+ByFeature = dict[str, Annotated[FeatureSettings, _SET_KEYS]]
+
+
 class Analysis(Section):
     """How features are binned and periods are cut."""
 
@@ -175,13 +181,16 @@ class Thresholds(Section):
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
-        for warning in self.model_fields_set:
-            critical = warning.replace("_warning", "_critical")
-            if critical in self.model_fields_set - {warning} and getattr(self, warning) > getattr(
-                self, critical
-            ):
+        for warning, critical in _levels(self.model_fields_set):
+            if getattr(self, warning) > getattr(self, critical):
                 raise ValueError(f"{warning} must not be above {critical}")
         return self
+
+
+def _levels(keys: Collection[str]) -> list[tuple[str, str]]:
+    """The warning and critical keys of each measure that has both among these."""
+    pairs = [(key, key.replace("_warning", "_critical")) for key in keys if key.endswith("_warning")]
+    return [pair for pair in pairs if pair[1] in keys]
 
 
 class AlertSettings(Thresholds):
@@ -199,7 +208,20 @@ class AlertSettings(Thresholds):
     bad_rate_critical: Positive = 0.50
     calibration_warning: Positive = 0.20
     calibration_critical: Positive = 0.50
-    features: dict[str, Thresholds] = {}
+    features: dict[str, Annotated[Thresholds, _SET_KEYS]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_give_way(cls, given: Any) -> Any:
+        """A threshold that is set past the default of its other level takes that one along."""
+        if not isinstance(given, Mapping):
+            return given
+        moved = {}
+        for warning, critical in _levels(cls.model_fields):
+            for key, other, choose in ((warning, critical, max), (critical, warning, min)):
+                if isinstance(value := given.get(key), int | float) and value > 0:
+                    moved[other] = choose(value, cls.model_fields[other].default)
+        return {**moved, **given}
 
     def for_feature(self, name: str) -> Thresholds:
         return self.model_copy(update=_overrides(self.features, name))
@@ -216,7 +238,7 @@ class Job(Section):
     """Everything besides the data that decides a report's numbers."""
 
     columns: Columns = Field(default_factory=Columns)
-    features: dict[str, FeatureSettings] = {}
+    features: ByFeature = {}
     analysis: Analysis = Field(default_factory=Analysis)
     alerts: AlertSettings = Field(default_factory=AlertSettings)
     # The run's date: it decides which labels are ripe.

@@ -70,7 +70,7 @@ def survey(samples: Sequence[Sample], columns: Columns, engine: Engine, cache: C
 
 
 def _recall(pieces: Sequence[Piece], columns: Columns, cache: Cache) -> Survey:
-    """From the cache where it can, so that a night opens only its new files."""
+    """From the cache where it can, so that a night reads the rows of its new files only."""
     settings, parts = digest([code_version(), columns.model_dump()]), []
     for piece in pieces:
         entry = f"{digest([piece.digest, settings])}.survey"

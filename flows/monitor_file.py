@@ -16,7 +16,7 @@ from ..agent.nightly import AgentSettings
 from ..compute.budget import ComputeBudget
 from ..compute.digests import digest
 from ..compute.errors import InputError, suggest
-from ..compute.settings import AlertSettings, Analysis, Columns, FeatureSettings, Job, Section
+from ..compute.settings import AlertSettings, Analysis, ByFeature, Columns, Job, Section
 from ..storage.sources import Source
 from .notify import Notify
 
@@ -35,7 +35,7 @@ class Monitor(Section):
     current: Source
     benchmark: Source
     columns: Columns = Field(default_factory=Columns.model_construct)
-    features: dict[str, FeatureSettings] = Field(default_factory=dict)
+    features: ByFeature = Field(default_factory=dict)
     analysis: Analysis = Field(default_factory=Analysis.model_construct)
     alerts: AlertSettings = Field(default_factory=AlertSettings.model_construct)
     budget: dict[str, Any] = Field(default_factory=dict)

@@ -8,6 +8,7 @@ import pytest
 from support.frames import EARLIER, LOANS, START, loans, raised, repeated, row, rows, where
 
 from driftline.compute import monitor
+from driftline.compute.settings import Job
 
 NOW, THEN = loans(1), loans(2, EARLIER)
 x, offset = pl.col, pl.col("offset")
@@ -122,3 +123,21 @@ def test_booleans_against_digits_are_no_new_values(role, types):
 def test_thresholds_in_the_wrong_order_are_refused():
     with pytest.raises(ValueError, match="psi_warning must not be above psi_critical"):
         monitor(NOW, THEN, alerts={"psi_warning": 0.25, "psi_critical": 0.1})
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"psi_warning": 0.3}, (0.3, 0.3)),
+        ({"psi_critical": 0.05}, (0.05, 0.05)),
+        ({"psi_warning": 0.15, "features": {"inc*": {"missing_warning": 0.01}}}, (0.15, 0.25)),
+        ({"psi_critical": 0.5, "features": {"income": {"psi_warning": 0.3}}}, (0.3, 0.5)),
+    ],
+)
+def test_a_reports_parameters_read_back_as_the_settings_that_it_ran_with(given, expected):
+    described = {"inc*": {"source": "payroll"}, "income": {"description": "Monthly"}}
+    report = monitor(NOW, THEN, alerts=given, feature_settings=described, **LOANS)
+    job = Job.parse(report.metadata["parameters"])
+    limits = job.alerts.for_feature("income")
+    assert (limits.psi_warning, limits.psi_critical) == expected
+    assert (job.feature("income").source, job.feature("income").description) == ("payroll", "Monthly")
